@@ -1,5 +1,6 @@
 """Starting TensorFlow, and asking what the hardware can do."""
 
+import gc
 import os
 import platform
 import sys
@@ -24,7 +25,7 @@ def start() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     prefer_onednn()
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
-        import_module("tensorflow")
+        _import_tensorflow()
         return
     # Some lines are written from C++ before its logging reads that variable, so the descriptor itself is diverted.
     sys.stderr.flush()
@@ -32,13 +33,24 @@ def start() -> None:
     with tempfile.TemporaryFile() as noise:
         os.dup2(noise.fileno(), 2)
         try:
-            tensorflow = import_module("tensorflow")
+            tensorflow = _import_tensorflow()
             tensorflow.get_logger().setLevel("ERROR")
             tensorflow.config.list_physical_devices()
         finally:
             sys.stderr.flush()
             os.dup2(original, 2)
             os.close(original)
+
+
+def _import_tensorflow() -> ModuleType:
+    """A tenth of the import's time would go to looking for garbage among objects that are all there to stay."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module("tensorflow")
+    finally:
+        if collects:
+            gc.enable()
 
 
 def prefer_onednn() -> None:

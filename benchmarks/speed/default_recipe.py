@@ -1,5 +1,6 @@
 """The default recipe on BCCD: how soon it is good, and what its user waits for."""
 
+import os
 import re
 import statistics
 import subprocess
@@ -7,7 +8,6 @@ import sys
 import time
 
 from benchmarks.speed.turns import ask, table
-from benchmarks.speed.worker import timed
 from tfdet import metrics
 from tfdet.api import load
 from tfdet.core.records import Box, Record
@@ -48,18 +48,30 @@ def _record(labelled, found, classes):
     return Record(labelled.image, labelled.size, tuple(Box(classes[i - 1], tuple(box), s) for i, box, s in boxes))
 
 
+def _until_output(command):
+    """Seconds until the command's first line, which leaves out the time that Python takes to exit."""
+    began, unbuffered = time.perf_counter(), os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=unbuffered) as process:
+        process.stdout.readline()
+        seconds = time.perf_counter() - began
+        process.stdout.read()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return seconds
+
+
 def waits(material, rounds):
     """This needs the run that `race` leaves."""
     run = material.folder / "default"
     commands = {
         "`tfdet train --help`": [*_TFDET, "train", "--help"],
-        "Importing TensorFlow": [sys.executable, "-c", "import tensorflow"],
+        "Importing TensorFlow": [sys.executable, "-c", "import tensorflow; print()"],
         "`tfdet predict` on one image": [*_TFDET, "predict", run, material.dataset.split("val")[0].path],
     }
     seconds = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
-            seconds[name].append(timed(lambda c: subprocess.run(c, check=True, capture_output=True), command)[0])
+            seconds[name].append(_until_output(command))
     rows = [[name, f"{statistics.median(s):.2f} s ({min(s):.2f} to {max(s):.2f})"] for name, s in seconds.items()]
     share = material.ours("waiting", run=run, folder=material.bccd, steps=60).once()["share"]
     rows.append(["Waiting for input in training", f"{share:.2%} of a step"])

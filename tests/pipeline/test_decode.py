@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from tfdet.core import images
 from tfdet.core.refusals import DAMAGED
-from tfdet.pipeline.decode import decode_image, reason
+from tfdet.pipeline.decode import decode_image, decode_now, reason
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (21, 30, 4), np.uint8)
 PICTURE = Image.fromarray(PIXELS).convert("RGB")
@@ -27,7 +27,9 @@ def saved(format, picture=PICTURE, **options):
 
 
 def decoded(file):
-    return decode_image(file).numpy()
+    pixels = decode_image(file).numpy()
+    np.testing.assert_array_equal(decode_now(file), pixels, strict=True)
+    return pixels
 
 
 def by_pillow(file):
@@ -35,9 +37,13 @@ def by_pillow(file):
 
 
 def refusal(file):
-    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
-        decoded(file)
-    return reason(caught.value)
+    reasons = set()
+    for decode in (decode_image, decode_now):
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            decode(file)
+        reasons.add(reason(caught.value))
+    (same,) = reasons
+    return same
 
 
 def segment(marker, body):

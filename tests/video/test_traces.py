@@ -17,9 +17,10 @@ from tfdet.convert.mega import from_mega
 from tfdet.core.images import encode
 from tfdet.models import targets
 from tfdet.models.structures import Batch, Images, Objects, Regions
-from tfdet.models.video.detector import concat, with_batch
+from tfdet.models.video.detector import concat
 from tfdet.models.weights import named_variables
 from tfdet.ops.boxes import LAST_PIXEL
+from tfdet.ops.rows import with_batch
 from tfdet.pipeline import schedules
 from tfdet.runs import Run
 

@@ -1,6 +1,8 @@
 """What every command does around its own work: `key=value` settings, and one message for a mistake."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import sys
@@ -30,6 +32,8 @@ def run(
         words, overrides = _take_settings(parser, words)
     arguments = parser.parse_args(words)
     arguments.overrides = overrides
+    # Otherwise Python ends by taking TensorFlow's modules apart, for over a second.
+    atexit.register(gc.freeze)
     try:
         return work(arguments) or 0
     except Error as error:

@@ -23,8 +23,20 @@ def pad_rows(rows: tf.Tensor, count: int | tf.Tensor, value: float = 0) -> tf.Te
     return tf.ensure_shape(padded, [count if isinstance(count, int) else None, *rows.shape[1:]])
 
 
+def with_batch(nest: Any) -> Any:
+    return tf.nest.map_structure(lambda part: tf.expand_dims(part, 0), nest)
+
+
+def without_batch(nest: Any) -> Any:
+    return tf.nest.map_structure(lambda part: part[0], nest)
+
+
 def per_image(function: Callable[..., Any], inputs: tuple[Any, ...], dtypes: Any) -> Any:
     """Call `function(*inputs)` on each row of the batch and stack the results. No gradient passes through."""
     constant = tf.nest.map_structure(lambda part: tf.stop_gradient(part) if part.dtype.is_floating else part, inputs)
-    results = tf.map_fn(lambda row: function(*row), constant, fn_output_signature=dtypes)
+    if tf.nest.flatten(inputs)[0].shape[0] == 1:
+        # Inference has such batches, and starts sooner without a loop to trace and optimise.
+        results = with_batch(function(*without_batch(constant)))
+    else:
+        results = tf.map_fn(lambda row: function(*row), constant, fn_output_signature=dtypes)
     return tf.nest.map_structure(lambda part: tf.stop_gradient(part) if part.dtype.is_floating else part, results)

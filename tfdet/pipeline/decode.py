@@ -4,6 +4,9 @@ Each format's size is read from its header and checked before any pixel is decod
 shown the first frame alone, since it would otherwise unpack them all.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 import tensorflow as tf
 
@@ -11,7 +14,7 @@ from tfdet.core.images import MAX_PIXELS
 from tfdet.core.refusals import DAMAGED, reason
 from tfdet.pipeline.headers import bytes_at, fields, jpeg_orientation, length_of, piece, walk
 
-__all__ = ["decode_image", "reason", "require", "require_size"]
+__all__ = ["decode_image", "decode_now", "reason", "require", "require_size"]
 
 _UNKNOWN = "The file is not a JPEG, PNG, BMP, GIF or WebP image."
 _WEBP_SIZES = (26, 2), (28, 2), (24, 3), (27, 3)  # Width and height of a lossy file, then of an extended one.
@@ -35,16 +38,26 @@ def require_size(value: tf.Tensor, width: tf.Tensor, height: tf.Tensor) -> tf.Te
     return require(value, (pixels > 0) & (pixels <= MAX_PIXELS), tf.strings.format(message, (width, height)))
 
 
-@tf.function(input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+@cache
+def _traced(decode: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor | bytes], tf.Tensor]:
+    return tf.function(decode, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+
+
+@_traced
 def decode_image(file: tf.Tensor) -> tf.Tensor:
     """A JPEG, PNG, BMP, GIF or WebP file -> uint8 [H, W, 3]. JPEG's EXIF orientation is applied, and alpha dropped."""
-    decoders = {b"\xff\xd8\xff": _jpeg, b"\x89PNG\r\n\x1a\n": _png, b"BM": _bmp, b"GIF8": _gif, b"RIFF": _webp}
-    starts = tf.strings.substr(file, [0] * len(decoders), [len(start) for start in decoders])
-    matches = tf.equal(starts, list(decoders))
+    starts = tf.strings.substr(file, [0] * len(_DECODERS), [len(start) for start in _DECODERS])
+    matches = tf.equal(starts, list(_DECODERS))
     unknown = tf.where(tf.equal(file, b""), "The image file is empty.", _UNKNOWN)
     index = require(tf.argmax(matches, output_type=tf.int32), tf.reduce_any(matches), unknown)
-    image = tf.switch_case(index, [lambda decode=decode: decode(file) for decode in decoders.values()])
+    image = tf.switch_case(index, [lambda decode=decode: decode(file) for decode in _DECODERS.values()])
     return tf.ensure_shape(image, [None, None, 3])
+
+
+def decode_now(file: bytes) -> tf.Tensor:
+    """The same outside a graph, where only this file's format need be traced. All five take over a second."""
+    known = (_traced(decode) for start, decode in _DECODERS.items() if file.startswith(start))
+    return next(known, decode_image)(file)
 
 
 def _jpeg(file: tf.Tensor) -> tf.Tensor:
@@ -143,3 +156,7 @@ def _webp(file: tf.Tensor) -> tf.Tensor:
 
 def _four(name: bytes) -> int:
     return int.from_bytes(name, "little")
+
+
+# By the bytes that a file starts with.
+_DECODERS = {b"\xff\xd8\xff": _jpeg, b"\x89PNG\r\n\x1a\n": _png, b"BM": _bmp, b"GIF8": _gif, b"RIFF": _webp}

@@ -1,4 +1,4 @@
-"""From image files to boxes in one graph. Validation, prediction and exports all run this."""
+"""From image files to boxes. Validation, prediction and exports all run this."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,8 @@ from tfdet.core.errors import Error
 from tfdet.core.refusals import reason
 from tfdet.models.faster_rcnn import FasterRCNN
 from tfdet.models.structures import FOUND_DTYPES, Found, Images
-from tfdet.pipeline.decode import decode_image
+from tfdet.ops.rows import without_batch
+from tfdet.pipeline.decode import decode_image, decode_now
 from tfdet.pipeline.sizing import to_input, to_original
 
 Outputs = dict[str, tf.Tensor]
@@ -23,12 +24,16 @@ class Inference:
     def __init__(self, model: FasterRCNN, settings: Settings, classes: Sequence[str], threshold: float) -> None:
         self.model, self.settings, self.classes, self.threshold = model, settings, tuple(classes), threshold
         self._traced = tf.function(
-            self.detect_files, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False
+            lambda original: as_outputs(self._detect(original), self.classes),
+            input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)],
+            autograph=False,
         )
 
     def predict(self, files: Sequence[bytes]) -> dict[str, np.ndarray]:
+        """`detect_files` on one file or more. With Python's loop for the graph's, the first call is done sooner."""
         with explaining("input.min_size and input.max_size, or detect.proposals"):
-            return as_arrays(self._traced(tf.constant(list(files), tf.string)))
+            rows = [as_arrays(self._traced(decode_now(file))) for file in files]
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
     def detect_files(self, files: tf.Tensor) -> Outputs:
         """Encoded images, string [B] -> the outputs of `serving_default`."""
@@ -51,7 +56,7 @@ class Inference:
     def _detect(self, original: tf.Tensor) -> Found:
         image = to_input(original, self.settings.input)
         found = self.model.detect(Images(image[None], tf.shape(image)[None, :2]))
-        return to_original(Found(*(part[0] for part in found)), tf.shape(original)[:2], self.settings.input)
+        return to_original(without_batch(found), tf.shape(original)[:2], self.settings.input)
 
 
 def as_outputs(found: Found, classes: Sequence[str]) -> Outputs:

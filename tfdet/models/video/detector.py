@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfdet.models.faster_rcnn import FasterRCNN
 from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Images
+from tfdet.ops.rows import with_batch, without_batch
 
 Nest = Any
 """Tensors, in any arrangement of tuples, lists and dicts."""
@@ -63,14 +64,6 @@ class SingleFrame(VideoDetector):
 
     def detect(self, images: Images) -> Found:
         return FasterRCNN.detect(self, images)
-
-
-def with_batch(nest: Nest) -> Nest:
-    return tf.nest.map_structure(lambda part: part[None], nest)
-
-
-def without_batch(nest: Nest) -> Nest:
-    return tf.nest.map_structure(lambda part: part[0], nest)
 
 
 def gather(nest: Nest, indices: tf.Tensor) -> Nest:

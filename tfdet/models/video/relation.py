@@ -8,8 +8,8 @@ from tfdet.models.faster_rcnn import Parts
 from tfdet.models.necks import Maps
 from tfdet.models.structures import Batch, Found, Images, Regions
 from tfdet.models.video.aggregator import Rows
-from tfdet.models.video.detector import Encoded, Nest, VideoDetector, support_images, with_batch, without_batch
-from tfdet.ops.rows import shape_of
+from tfdet.models.video.detector import Encoded, Nest, VideoDetector, support_images
+from tfdet.ops.rows import shape_of, with_batch, without_batch
 
 
 class RelationDetector(VideoDetector):
