@@ -1,11 +1,13 @@
 """The attention heads against the papers' equations, written slowly in NumPy."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tfdet.models.video import attention
 from tfdet.models.video.aggregator import Rows
+from tfdet.models.video.detector import concat
 from tfdet.models.video.mega import MEGAHead
 from tfdet.models.video.rdn import RDNHead
 from tfdet.models.weights import get_weights, initialise, set_weights
@@ -68,7 +70,7 @@ def close(actual, expected):
     np.testing.assert_allclose(actual[0], expected[:, :WIDTH], atol=5e-3, rtol=5e-3)
 
 
-@pytest.mark.parametrize("pairs_per_block", [2**17, 10])
+@pytest.mark.parametrize("pairs_per_block", [2**18, 10])
 def test_attention_follows_its_equations_and_ignores_padding(monkeypatch, pairs_per_block):
     monkeypatch.setattr(attention, "_PAIRS_PER_BLOCK", pairs_per_block)
     layer = attention.Attention("any", WIDTH, HEADS, geometry=True, offset=True, tracking=False)
@@ -76,6 +78,30 @@ def test_attention_follows_its_equations_and_ignores_padding(monkeypatch, pairs_
     padded = np.vstack([supports, np.zeros((2, WIDTH + 4))])
     close(layer(rows(queries), rows(padded, [True] * 5 + [False] * 2)).features, attend(weights, "", queries, supports))
     close(layer(rows(queries), rows(padded, [False] * 7)).features, queries)
+
+
+def test_in_a_graph_each_image_of_a_batch_has_its_own_padding():
+    layer = attention.Attention("any", WIDTH, HEADS, geometry=True, offset=True, tracking=False)
+    weights, queries, supports = scrambled(layer), frame(1, 7), frame(2, 5)
+    masks = np.array([[1, 1, 1, 0, 0], [0, 1, 1, 1, 1]], bool)
+    batch = concat([rows(queries)] * 2), concat([rows(supports, mask.tolist()) for mask in masks])
+    features = tf.function(layer, autograph=False)(*batch).features
+    for own, mask in zip(features, masks, strict=True):
+        close([own], attend(weights, "", queries, supports[mask]))
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
+def test_with_every_gate_closed_likeness_alone_decides(policy):
+    keras.config.set_dtype_policy(policy)
+    try:
+        layer = attention.Attention("any", WIDTH, HEADS, geometry=True, offset=True, tracking=False)
+    finally:
+        keras.config.set_dtype_policy("float32")
+    weights, queries, supports = scrambled(layer), frame(1, 3), frame(2, 200)
+    weights["gate/bias"] -= 100
+    set_weights(layer, weights, "test")
+    features = tf.cast(layer(rows(queries), rows(supports)).features[0], tf.float32)
+    np.testing.assert_allclose(features, attend(weights, "", queries, supports)[:, :WIDTH], atol=0.03)
 
 
 def test_a_tracking_start_listens_only_to_what_is_near():

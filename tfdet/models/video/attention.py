@@ -14,7 +14,7 @@ from tfdet.ops.rows import shape_of
 _FREQUENCIES = 100 / 1000 ** (np.arange(8) / 8)
 _LEAST_DISTANCE, _LEAST_GATE = 1e-3, 1e-6
 # Queries go in blocks of about this many pairs. All at once, the published MEGA's geometry would take 400 MB.
-_PAIRS_PER_BLOCK = 2**17
+_PAIRS_PER_BLOCK = 2**18
 _TRACKING_GAIN = 0.25
 
 
@@ -54,18 +54,23 @@ class Attention(Part):
         asks = self.query(queries.features)
         if self.offset is not None:
             asks += tf.reshape(self.cast(self.offset), [-1])
-        asks *= (asks.shape[-1] // self.heads) ** -0.5
-        keys, values = (self._by_head(project(supports.features)) for project in (self.key, self.value))
-        # float32 from here on, because the masking constant overflows float16.
-        mask = tf.where(supports.valid, 0.0, -1e9)[:, None, None]
+        scale = (asks.shape[-1] // self.heads) ** -0.5
+        # float16 has too little range for the mask, and for what a closed gate lets through.
+        dtype = tf.float32 if self.compute_dtype == "float16" else self.compute_dtype
+        keys, values = (self._by_head(tf.cast(part(supports.features), dtype)) for part in (self.key, self.value))
+        mask = tf.cast(tf.where(supports.valid, 0.0, -1e9), dtype)[:, None, None]
         gates = None if self.gate is None else self._gates_to(supports.boxes)
 
         def attend(asks: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
-            logits = tf.cast(tf.matmul(self._by_head(asks), keys, transpose_b=True), tf.float32)  # [B, heads, N, M]
+            # Each pass over [B, heads, N, M] is slow. oneDNN makes one of this line.
+            logits = tf.matmul(self._by_head(tf.cast(asks, dtype)), keys, transpose_b=True) * scale + mask
+            weights = tf.nn.softmax(tf.cast(logits, tf.float32))
             if gates is not None:
-                logits += tf.math.log(gates(boxes))
-            mixed = tf.matmul(self.cast(tf.nn.softmax(logits + mask)), values)
-            return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), shape_of(asks))
+                weights *= gates(boxes)
+            mixed = tf.matmul(tf.cast(weights, dtype), values)
+            if gates is not None:
+                mixed /= tf.cast(tf.reduce_sum(weights, axis=-1, keepdims=True), dtype)
+            return tf.reshape(tf.transpose(self.cast(mixed), [0, 2, 1, 3]), shape_of(asks))
 
         mixed = _in_blocks(attend, (asks, queries.boxes), supports.valid.shape[1])
         anything = self.cast(tf.reduce_any(supports.valid, axis=1))[:, None, None]
@@ -136,7 +141,7 @@ def _in_blocks(function: Callable[..., tf.Tensor], rows: tuple[tf.Tensor, ...], 
     """`function(*rows)` for rows [B, N, ...], taking some of the N at a time."""
     batch, count, _ = shape_of(rows[0])
     blocks = math.ceil(count * supports / _PAIRS_PER_BLOCK)
-    if blocks <= 2:
+    if blocks <= 1:
         return function(*rows)
     size = math.ceil(count / blocks)
 
@@ -145,7 +150,7 @@ def _in_blocks(function: Callable[..., tf.Tensor], rows: tuple[tf.Tensor, ...], 
         return tf.transpose(tf.reshape(padded, [batch, blocks, size, part.shape[2]]), [1, 0, 2, 3])
 
     one = tf.autograph.experimental.do_not_convert(lambda block: function(*block))
-    results = tf.map_fn(one, tuple(map(split, rows)), fn_output_signature=rows[0].dtype, parallel_iterations=1)
+    results = tf.map_fn(one, tuple(map(split, rows)), fn_output_signature=rows[0].dtype, parallel_iterations=2)
     return tf.reshape(tf.transpose(results, [1, 0, 2, 3]), [batch, blocks * size, rows[0].shape[2]])[:, :count]
 
 
