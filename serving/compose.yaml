@@ -26,5 +26,5 @@ services:
   prometheus:
     profiles: [metrics]
     image: prom/prometheus:v3.5.0
-    ports: ["127.0.0.1:9090:9090"]
+    ports: ["127.0.0.1:9091:9090"]
     volumes: ["./prometheus.yml:/etc/prometheus/prometheus.yml:ro"]
