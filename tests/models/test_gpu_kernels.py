@@ -5,12 +5,14 @@ import tensorflow as tf
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 from tfdet.pipeline.inference import Inference
+from tfdet.pipeline.video import VideoInference
 from tfdet.train.trainer import Trainer
 
 # Before the model, and after it:
 ON_THE_HOST = {
     "decode_image",  # a function of its own: it parses and decodes a file, which only a CPU can
     "ScaleAndTranslate",  # the antialiased resize, which shrinks the picture before it is copied over
+    "StringFormat",  # the text of a refusal
 }
 
 
@@ -44,6 +46,17 @@ def without_gpu_kernel(function):
     return missing, count
 
 
+def check(model, settings, batch, detect):
+    spec = tf.nest.map_structure(lambda part: tf.TensorSpec([None, *part.shape[1:]], part.dtype), batch)
+    for function in (
+        Trainer(model, settings.train, spec).traced.get_concrete_function(),
+        tf.function(detect, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string)),
+    ):
+        missing, count = without_gpu_kernel(function)
+        assert count > 500
+        assert not missing
+
+
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build of TensorFlow has no GPU kernels to list")
 class TestOnAGpu:
     def test_the_check_sees_into_loops_and_minds_types(self):
@@ -58,12 +71,16 @@ class TestOnAGpu:
     )
     def test_training_and_detection(self, small_model, batch, neck, precision, samples):
         model, settings = small_model(neck, precision=precision, model__roi__samples=samples, train__frozen_stages=4)
-        spec = tf.nest.map_structure(lambda part: tf.TensorSpec([None, *part.shape[1:]], part.dtype), batch)
-        detect = tf.function(Inference(model, settings, "ab", 0.5).detect_files, autograph=False)
-        for function in (
-            Trainer(model, settings.train, spec).traced.get_concrete_function(),
-            detect.get_concrete_function(tf.TensorSpec([None], tf.string)),
-        ):
-            missing, count = without_gpu_kernel(function)
-            assert count > 500
-            assert not missing
+        check(model, settings, batch, Inference(model, settings, "ab", 0.5).detect_files)
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize(
+        ("kind", "precision"),
+        [("mega", "bfloat16"), ("rdn", "float16"), ("fgfa", "bfloat16"), ("dff", "float32"), ("mega", "float16")],
+    )
+    def test_the_video_detectors(self, small_model, batch, kind, precision):
+        narrow = {"model__flow__width": 2} if kind in ("fgfa", "dff") else {}
+        model, settings = small_model("dilated_c5", model__type=kind, precision=precision, train__frozen_stages=4, **narrow)
+        supports = tf.stack([batch.images.pixels] * sum(settings.supports), axis=1)
+        detect = VideoInference(model, settings, "ab", 0.5).detect_clip
+        check(model, settings, batch._replace(supports=supports), detect)
