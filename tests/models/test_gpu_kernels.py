@@ -80,7 +80,9 @@ class TestOnAGpu:
     )
     def test_the_video_detectors(self, small_model, batch, kind, precision):
         narrow = {"model__flow__width": 2} if kind in ("fgfa", "dff") else {}
-        model, settings = small_model("dilated_c5", model__type=kind, precision=precision, train__frozen_stages=4, **narrow)
+        model, settings = small_model(
+            "dilated_c5", model__type=kind, precision=precision, train__frozen_stages=4, **narrow
+        )
         supports = tf.stack([batch.images.pixels] * sum(settings.supports), axis=1)
         detect = VideoInference(model, settings, "ab", 0.5).detect_clip
         check(model, settings, batch._replace(supports=supports), detect)

@@ -100,7 +100,7 @@ def test_with_every_gate_closed_likeness_alone_decides(policy):
     weights, queries, supports = scrambled(layer), frame(1, 3), frame(2, 200)
     weights["gate/bias"] -= 100
     set_weights(layer, weights, "test")
-    features = tf.cast(layer(rows(queries), rows(supports)).features[0], tf.float32)
+    features = tf.cast(tf.function(layer, autograph=False)(rows(queries), rows(supports)).features[0], tf.float32)
     np.testing.assert_allclose(features, attend(weights, "", queries, supports)[:, :WIDTH], atol=0.03)
 
 
