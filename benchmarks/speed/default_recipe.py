@@ -9,9 +9,7 @@ import time
 
 from benchmarks.speed.turns import ask, table
 from tfdet import metrics
-from tfdet.api import load
 from tfdet.core.records import Box, Record
-from tfdet.evaluate.detect import detect_records
 
 GOAL = 0.55
 # torchvision is scored whenever it has trained for this many times as long as tfdet needed, and then given up on.
@@ -75,10 +73,4 @@ def waits(material, rounds):
     rows = [[name, f"{statistics.median(s):.2f} s ({min(s):.2f} to {max(s):.2f})"] for name, s in seconds.items()]
     share = material.ours("waiting", run=run, folder=material.bccd, steps=60).once()["share"]
     rows.append(["Waiting for input in training", f"{share:.2%} of a step"])
-    labels = material.dataset.split("test")
-    for precision in material.precisions:
-        results = detect_records(load(run, settings={"precision": precision}), labels)
-        rows.append(
-            [f"Test AP in {precision}", f"{metrics.score(labels, results, material.dataset.classes)['AP']:.4f}"]
-        )
     table(["Default recipe", "Result"], rows)

@@ -1,10 +1,10 @@
 """The attention heads against the papers' equations, written slowly in NumPy."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfdet.models.build import _precision
 from tfdet.models.video import attention
 from tfdet.models.video.aggregator import Rows
 from tfdet.models.video.detector import concat
@@ -90,13 +90,10 @@ def test_in_a_graph_each_image_of_a_batch_has_its_own_padding():
         close([own], attend(weights, "", queries, supports[mask]))
 
 
-@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
-def test_with_every_gate_closed_likeness_alone_decides(policy):
-    keras.config.set_dtype_policy(policy)
-    try:
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_with_every_gate_closed_likeness_alone_decides(precision):
+    with _precision(precision):
         layer = attention.Attention("any", WIDTH, HEADS, geometry=True, offset=True, tracking=False)
-    finally:
-        keras.config.set_dtype_policy("float32")
     weights, queries, supports = scrambled(layer), frame(1, 3), frame(2, 200)
     weights["gate/bias"] -= 100
     set_weights(layer, weights, "test")
