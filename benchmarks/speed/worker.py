@@ -1,9 +1,11 @@
 """A contender's side of taking turns. It needs only the standard library, since PyTorch has its own environment."""
 
 import json
+import re
 import resource
 import sys
 import time
+from pathlib import Path
 
 
 def run(jobs):
@@ -11,9 +13,15 @@ def run(jobs):
     jobs[sys.argv[1]](**json.loads(sys.argv[2]))
 
 
+def _peak_bytes():
+    """On Linux, `ru_maxrss` starts from the peak of the parent, which may have built a model."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return 1024 * int(re.search(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())[1])
+
+
 def answer(**values):
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print("ANSWER", json.dumps({"peak": peak, **values}), flush=True)
+    print("ANSWER", json.dumps({"peak": _peak_bytes(), **values}), flush=True)
 
 
 def timed(work, *arguments):
