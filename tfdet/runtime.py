@@ -8,10 +8,12 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from tfdet.core.console import warn
 from tfdet.core.errors import Error
 
 if TYPE_CHECKING:
@@ -95,20 +97,28 @@ def reading_ahead(dataset: "tf.data.Dataset") -> Iterator[Any]:
             config.enable_op_determinism()
 
 
+@cache
 def choose_precision(precision: str) -> str:
-    """Settle `auto`: bfloat16 where the device computes in it natively, and otherwise float32."""
-    if precision != "auto":
-        return precision
+    """Settle `auto`: bfloat16 where the device computes in it natively, and otherwise float32.
+
+    The answer is cached so that training, which builds two models, warns once.
+    """
+    if precision == "auto":
+        return "bfloat16" if _bfloat16_is_native() else "float32"
+    if precision == "bfloat16" and not _bfloat16_is_native():
+        warn("This machine emulates bfloat16, which can be many times slower than precision=float32.")
+    return precision
+
+
+def _bfloat16_is_native() -> bool:
     import tensorflow as tf
     from tensorflow.python.util import _pywrap_util_port as port
 
     if gpus := tf.config.get_visible_devices("GPU"):
         details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
-        native = all(detail.get("compute_capability", (0, 0)) >= (8, 0) for detail in details)
-    else:
-        # Only oneDNN uses the instructions; without it bfloat16 is slower than float32.
-        native = port.IsMklEnabled() and _cpu_has_bfloat16()
-    return "bfloat16" if native else "float32"
+        return all(detail.get("compute_capability", (0, 0)) >= (8, 0) for detail in details)
+    # Only oneDNN uses the instructions; without it bfloat16 is slower than float32.
+    return bool(port.IsMklEnabled()) and _cpu_has_bfloat16()
 
 
 def _cpu_has_bfloat16() -> bool:
