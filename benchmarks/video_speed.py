@@ -20,14 +20,14 @@ from tfdet.data.demo_clips import clip
 from tfdet.runs import Run
 
 
-def with_random_weights(recipe):
+def with_random_weights(recipe, precision):
     from tfdet.models.build import build_model
     from tfdet.models.weights import initialise
     from tfdet.pipeline.video import make_inference
 
     # Pixels of unit size keep a random network's boxes apart, so that NMS leaves the full number of proposals.
     settings = resolve(
-        *load_recipe(recipe), {"precision": "float32", "model.backbone": CONVENTIONS | {"pixel_std": [58] * 3}}
+        *load_recipe(recipe), {"precision": precision, "model.backbone": CONVENTIONS | {"pixel_std": [58] * 3}}
     )
     model = build_model(settings, 30)
     initialise(model, 0)
@@ -41,14 +41,15 @@ def main():
     parser.add_argument("--size", type=int, nargs=2, default=(128, 96), metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--frames", type=int, default=48)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--precision", default="float32")
     arguments = parser.parse_args()
     runtime.start()
     files = []
     for frame in clip(0, 1, arguments.frames, tuple(arguments.size)):
         frame.picture.save(file := io.BytesIO(), "JPEG", quality=92)
         files.append(file.getvalue())
-    backends = {path.name: Run.open(path).inference({"precision": "float32"}) for path in arguments.runs}
-    backends |= {recipe: with_random_weights(recipe) for recipe in arguments.recipes}
+    backends = {path.name: Run.open(path).inference({"precision": arguments.precision}) for path in arguments.runs}
+    backends |= {recipe: with_random_weights(recipe, arguments.precision) for recipe in arguments.recipes}
     detectors = {name: Detector(backend, warns=False) for name, backend in backends.items()}
     for detector in detectors.values():
         detector.detect_video(files[:2])
