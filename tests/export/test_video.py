@@ -250,6 +250,7 @@ def test_a_call_has_one_state(servable, count):
         stream(servable, frames([1]), *[b""] * count)
 
 
+@pytest.mark.slow
 def test_no_stream_carries_on_in_another_export_of_the_same_run(server, servable, run, tmp_path):
     again = publish(ToyRun(), tmp_path / "toy")
     detectors = [tfdet.load(url) for url in (server.rest, server.grpc)]

@@ -67,7 +67,12 @@ class TestOnAGpu:
         assert without_gpu_kernel(function)[0] == {"RandomShuffle['float32']", "Cumsum['int32', 'uint8']"}
 
     @pytest.mark.parametrize(
-        ("neck", "precision", "samples"), [("fpn", "bfloat16", 2), ("dilated_c5", "float32", 0), ("fpn", "float16", 1)]
+        ("neck", "precision", "samples"),
+        [
+            ("fpn", "bfloat16", 2),
+            pytest.param("dilated_c5", "float32", 0, marks=pytest.mark.slow),
+            pytest.param("fpn", "float16", 1, marks=[pytest.mark.slow, pytest.mark.exhaustive]),
+        ],
     )
     def test_training_and_detection(self, small_model, batch, neck, precision, samples):
         model, settings = small_model(neck, precision=precision, model__roi__samples=samples, train__frozen_stages=4)
@@ -76,7 +81,13 @@ class TestOnAGpu:
     @pytest.mark.slow
     @pytest.mark.parametrize(
         ("kind", "precision"),
-        [("mega", "bfloat16"), ("rdn", "float16"), ("fgfa", "bfloat16"), ("dff", "float32"), ("mega", "float16")],
+        [
+            ("mega", "bfloat16"),
+            ("rdn", "float16"),
+            ("fgfa", "bfloat16"),
+            ("dff", "float32"),
+            pytest.param("mega", "float16", marks=pytest.mark.exhaustive),
+        ],
     )
     def test_the_video_detectors(self, small_model, batch, kind, precision):
         narrow = {"model__flow__width": 2} if kind in ("fgfa", "dff") else {}
