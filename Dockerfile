@@ -1,4 +1,4 @@
-# The training image. For NVIDIA GPUs, build with --build-arg DEVICE=gpu. See docs/deployment.md.
+# The training image. For NVIDIA GPUs, build with --build-arg DEVICE=gpu. See docs/reference/deployment.md.
 FROM python:3.11.14-slim-bookworm
 
 ENV PYTHONUNBUFFERED=1 PIP_DISABLE_PIP_VERSION_CHECK=1

@@ -8,17 +8,16 @@ has an outline of 24 points. The files are in the operating system's cache, so a
 
 import argparse
 import io
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from multiprocessing import Process
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.measure import measured
 from tests.data.writers import WRITERS, coco
 from tfdet.core.records import Box, Record
 
@@ -50,12 +49,8 @@ def write_set(folder: Path, format: str, images: int) -> None:
 
 def measure(folder: Path) -> str:
     command = [sys.executable, "-m", "tfdet.data", "check", str(folder / "set"), "--json", str(folder / "read.json")]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("The check failed.")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    wall, usage = measured(command, stdout=subprocess.DEVNULL)
+    cpu = usage.ru_utime + usage.ru_stime
     return f"{wall:5.1f} s wall, {cpu:5.1f} s CPU, {usage.ru_maxrss / 1024:4.0f} MiB"
 
 

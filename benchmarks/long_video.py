@@ -1,6 +1,6 @@
 """Whether the peak memory of `tfdet predict --json --draw` grows with the length of a video.
 
-    python benchmarks/long_video.py RUN [--frames 2000 10000] [--link] [--online] [key=value...]
+    python -m benchmarks.long_video RUN [--frames 2000 10000] [--link] [--online] [key=value...]
 
 Both videos repeat the same generated scenes, so they differ only in length. Each is predicted in a process of its own,
 whose peak resident memory is read as Linux reports it. Other arguments go to `tfdet predict`. The exit status is 1 if
@@ -8,17 +8,16 @@ the long video needs over 10% more memory than the short one.
 """
 
 import argparse
-import os
 import resource
-import subprocess
 import sys
 import tempfile
 from fractions import Fraction
 from itertools import cycle, islice
 from pathlib import Path
 
+from benchmarks.measure import measured
 from tfdet.core.video import probe_video
-from tfdet.data import demo_clips
+from tfdet.data.demo import clips as demo_clips
 from tfdet.draw.videos import writing_video
 
 PREDICT = [sys.executable, "-m", "tfdet.predict"]
@@ -34,10 +33,7 @@ def write_video(path: Path, pictures, length: int) -> None:
 
 def predict(run: str, video: Path, length: int, options: list[str]) -> resource.struct_rusage:
     results, drawn = video.with_suffix(".json"), video.parent / "drawn"
-    process = subprocess.Popen([*PREDICT, run, video, "--json", results, "--draw", drawn, *options])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"predict failed on {length} frames")
+    _, usage = measured([*PREDICT, run, video, "--json", results, "--draw", drawn, *options])
     # A child's peak starts from its parent's, so the results are counted by line and not loaded.
     if usage.ru_maxrss <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
         sys.exit("predict needed less memory than this script, whose own peak hides the figure")

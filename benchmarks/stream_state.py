@@ -26,10 +26,13 @@ def state_size(settings) -> int:
 
     from tfdet.models.build import build_model
     from tfdet.models.structures import Images
-    from tfdet.models.video.detector import gather
+    from tfdet.models.video.nests import gather
     from tfdet.ops.rows import with_batch
 
-    model, frame = build_model(settings, 30), [settings.input.min_size, settings.input.max_size]
+    model, frame = (
+        build_model(settings, [str(number) for number in range(30)]),
+        [settings.input.min_size, settings.input.max_size],
+    )
     known = []
 
     def size_of(nest):

@@ -15,7 +15,7 @@ from tfdet.api import Detector
 from tfdet.core.detections import as_record
 from tfdet.core.files import write_json
 from tfdet.core.video import clip_frames
-from tfdet.data.demo_clips import write_clips
+from tfdet.data.demo import write_clips
 from tfdet.runs import Run
 from tfdet.train.job import train
 from tfdet.train.plan import Request
@@ -62,20 +62,24 @@ def detect_with_foreign_supports(inference, clips):
     import tensorflow as tf
 
     from tfdet.core.detections import from_outputs
-    from tfdet.models.video.detector import concat
-    from tfdet.pipeline import schedules
-    from tfdet.pipeline.inference import as_arrays
+    from tfdet.models.video import schedules
+    from tfdet.models.video.nests import concat
+    from tfdet.pipeline.decode import decode_now
+    from tfdet.pipeline.inference import as_arrays, as_outputs
 
     model, size = inference.model, tf.constant(clips[0][0].size[::-1])
-    encoded = [inference._traced_encode([record.path.read_bytes() for record in clip], size) for clip in clips]
+    encoded = [
+        concat([inference._traced_encode(decode_now(record.path.read_bytes()), size) for record in clip])
+        for clip in clips
+    ]
     frames = tf.range(length := len(clips[0]))
     is_key = tf.range(model.window) == model.window // 2
     windows = schedules.offline_windows(frames, length, model.window) + tf.where(is_key, 0, length)
     pools = schedules.offline_pools(frames, schedules.global_order(length, [0, 0]), model.pool) + length
-    take_steps, found = tf.function(inference._take_steps, autograph=False), []
+    take_steps, found = tf.function(inference._runner.take_steps, autograph=False), []
     for own, other, clip in zip(encoded, encoded[1:] + encoded[:1], clips, strict=True):
         outputs, _ = take_steps(own, concat([own.support, other.support]), windows, pools, size, model.initial_state())
-        outputs = as_arrays(outputs)
+        outputs = as_arrays(as_outputs(outputs, inference.classes))
         found.append([from_outputs(outputs, row, inference.classes, record.size) for row, record in enumerate(clip)])
     return found
 

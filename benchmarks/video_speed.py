@@ -16,7 +16,7 @@ from tfdet import runtime, tracking
 from tfdet.api import Detector
 from tfdet.config import load_recipe, resolve
 from tfdet.convert.msra import CONVENTIONS
-from tfdet.data.demo_clips import clip
+from tfdet.data.demo.clips import clip
 from tfdet.runs import Run
 
 
@@ -29,9 +29,9 @@ def with_random_weights(recipe, precision):
     settings = resolve(
         *load_recipe(recipe), {"precision": precision, "model.backbone": CONVENTIONS | {"pixel_std": [58] * 3}}
     )
-    model = build_model(settings, 30)
+    model = build_model(settings, [str(number) for number in range(30)])
     initialise(model, 0)
-    return make_inference(model, settings, [str(number) for number in range(30)], 0.5)
+    return make_inference(model)
 
 
 def main():

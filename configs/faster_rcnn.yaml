@@ -4,6 +4,7 @@ base: null
 adapt: true
 input:
   antialias: true
+  autocontrast: true
 augment:
   scale: 0.1
   colour: 0.2

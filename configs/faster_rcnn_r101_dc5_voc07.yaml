@@ -5,7 +5,7 @@
 # Starting weights: timm/resnet101.a1_in1k.
 # Published score (quoted): 75.2 on VOC 2007 test, 11-point (that project's README: Res-101, batch size 16).
 # Departures:
-#   - The backbone's kernels are rescaled on loading (docs/training.md), so train.backbone_rate may need lowering.
+#   - The backbone's kernels are rescaled on loading (docs/reference/training.md), so train.backbone_rate may need lowering.
 #   - That run starts from the MSRA ResNet-101, and has no warm-up.
 #   - It applies C5 to each region. Here a dilated C5 runs once on the whole image, and two dense layers follow.
 #   - Anchors that cross the image's border are trained on.

@@ -4,12 +4,11 @@
 # Starting weights: timm/resnet50.a1_in1k.
 # Published score (quoted): AP 37.9 on val2017 (detectron2's model zoo, faster_rcnn_R_50_FPN_1x).
 # Departures:
-#   - The backbone's kernels are rescaled on loading (docs/training.md), so train.backbone_rate may need lowering.
+#   - The backbone's kernels are rescaled on loading (docs/reference/training.md), so train.backbone_rate may need lowering.
 #   - That run starts from the MSRA ResNet-50, which has its stride on the 1x1 convolution.
 #   - The short side varies evenly from 640 to 960, once per batch; there it is one of 640 to 800, per image.
 #   - Anchors are centred in their cells, and RoIAlign takes 2x2 samples per bin where detectron2 adapts the count.
 #   - Background inside a crowd is left out of the loss; there it counts as background.
-#   - The data must be in Pascal VOC form, with lists named train and val.
 base: null
 input: {min_size: 800, max_size: 1333}
 augment: {flip: true, scale: 0.2}

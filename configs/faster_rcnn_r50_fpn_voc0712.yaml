@@ -5,7 +5,7 @@
 # Starting weights: timm/resnet50.a1_in1k.
 # Published score (quoted): 79.5 on VOC 2007 test, 11-point (MMDetection 2, faster_rcnn_r50_fpn_1x_voc0712).
 # Departures:
-#   - The backbone's kernels are rescaled on loading (docs/training.md), so train.backbone_rate may need lowering.
+#   - The backbone's kernels are rescaled on loading (docs/reference/training.md), so train.backbone_rate may need lowering.
 #   - That run starts from torchvision's ResNet-50, and has no warm-up.
 #   - Anchors are centred in their cells, and RoIAlign takes 2x2 samples per bin where MMDetection adapts the count.
 #   - It is scored on the test split once, at the end, so that the split chooses nothing.

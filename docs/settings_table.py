@@ -1,4 +1,4 @@
-"""Rewrites the table in settings.md from the settings' own descriptions: `python docs/settings_table.py`."""
+"""Rewrites the table in reference/settings.md from the settings' descriptions: `python docs/settings_table.py`."""
 
 import json
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from tfdet.config import DEFAULT_RECIPE, DEFAULT_VIDEO_RECIPE, Settings, as_laye
 from tfdet.core.records import Box, Record
 from tfdet.train.adapt import adapt
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent / "reference/settings.md"
 VIDEO_ONLY = ("video.", "model.relation.", "model.flow.", "train.flow_", "train.supports.")
 HEADER = "| Setting | Small default | Standard | Meaning |\n| --- | --- | --- | --- |\n"
 
@@ -42,6 +42,8 @@ def page() -> str:
             used[key] = shown(value)
         elif value != small[key]:
             used[key] += f"; for clips {shown(value)}"
+    # An empty group has no key of its own.
+    used["model.backbone.arguments"], standard["model.backbone.arguments"] = shown({}), {}
     rows = [f"| `{key}` | {used[key]} | {shown(standard[key])} | {meaning} |\n" for key, meaning in meanings(Settings)]
     return PAGE.read_text(encoding="utf-8").partition(HEADER)[0] + HEADER + "".join(rows)
 

@@ -20,12 +20,17 @@ def tfdet(*words: object) -> None:
 def main(folder: Path) -> None:
     data, run, export = folder / "data", folder / "run", folder / "export" / "shapes"
     tfdet("data", "demo", data)
-    tfdet("train", "--data", data, "--out", run, "--overwrite", "train.steps=150", "train.validations=2")
+    tfdet("train", "--data", data, "--out", run, "--overwrite", "train.steps=80", "train.validations=2")
     tfdet("evaluate", run, "--data", data, "--split", "test", "--json", folder / "scores.json")
 
     names = (data / "ImageSets" / "Main" / "test.txt").read_text().split()[:3]
     images = [data / "JPEGImages" / f"{name}.jpg" for name in names]
-    tfdet("predict", run, *images, "--draw", folder / "pictures" / "run")
+
+    def predict(name: str, model: object, *settings: str) -> None:
+        outputs = ["--draw", folder / "pictures" / name, "--json", folder / "detections" / f"{name}.json"]
+        tfdet("predict", model, *images, *outputs, *settings)
+
+    predict("run", run, "precision=float32")  # That is the export's precision too.
 
     tfdet("export", run, "--to", export)
     # Port 0 takes any free one, and the server prints its two addresses once it is ready.
@@ -37,8 +42,7 @@ def main(folder: Path) -> None:
             if not all(lines):
                 sys.exit("The server did not start.")
             for address in (line.split()[-1] for line in lines):
-                protocol = "grpc" if address.startswith("grpc") else "rest"
-                tfdet("predict", address, *images, "--draw", folder / "pictures" / protocol)
+                predict("grpc" if address.startswith("grpc") else "rest", address)
         finally:
             server.terminate()
     print(f"\nLook at the pictures in {folder / 'pictures'} and the report {run / 'report.html'}.")

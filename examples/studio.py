@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -11,9 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tfdet import Detections, Error, data
+from tfdet import Error, data
 from tfdet.core import command
 from tfdet.core.console import say
 from tfdet.core.images import find_images
@@ -21,6 +18,7 @@ from tfdet.core.records import Record
 from tfdet.data.demo import CLASSES, write_images
 from tfdet.serve.ports import LOOPBACK, listen
 from tfdet.studio import SECRET_VARIABLE, TOKEN_VARIABLE
+from tfdet.studio.__main__ import PRELABEL_HELP
 from tfdet.studio.__main__ import port as port_number
 from tfdet.studio.folder import kept_secret
 from tfdet.studio.form import Form
@@ -89,10 +87,8 @@ def answers(studio: LabelStudio) -> bool:
 
 
 def annotate(studio: LabelStudio, form: Form, task: int, record: Record) -> None:
-    boxes = record.boxes or ()
-    corners, labels = np.array([box.box for box in boxes]).reshape(-1, 4), tuple(box.label for box in boxes)
-    found = Detections(corners, np.ones(len(boxes)), np.zeros(len(boxes)), labels, record.size)
-    result = [{key: region[key] for key in region if key != "score"} for region in form.regions(found)]
+    regions = form.regions(record.boxes or (), record.size)
+    result = [{key: region[key] for key in region if key != "score"} for region in regions]
     studio.call("POST", f"tasks/{task}/annotations/", json={"result": result})
 
 
@@ -120,7 +116,6 @@ def start(arguments: argparse.Namespace) -> int:
     if (images or arguments.classes) and not arguments.project:
         raise Error("--images and --classes need --project TITLE too.")
     password, token = kept_secret(folder / "password"), kept_secret(folder / "token")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         say("Starting Label Studio, which takes a minute the first time.")
         studio = stack.enter_context(
@@ -133,6 +128,7 @@ def start(arguments: argparse.Namespace) -> int:
         words = [sys.executable, "-m", "tfdet.studio", "--label-studio", studio.address, "--project", project.id]
         words += ["--out", folder / f"project-{project.id}", *(["--images", images] if images else [])]
         words += ["--port", arguments.port, "--rest-api-port", arguments.rest_api_port, *arguments.overrides]
+        words += ["--prelabel"] * arguments.prelabel
         environment = os.environ | {TOKEN_VARIABLE: token, SECRET_VARIABLE: password}
         backend = stack.enter_context(child(words, env=environment, stdout=subprocess.PIPE, text=True))
         if status_page := backend.stdout.readline().strip():
@@ -150,6 +146,7 @@ def main() -> int:
     add("--project", help="a title or a number (default: a project of generated images, most of them labelled)")
     add("--classes", metavar="NAME", nargs="+", default=[], help="create the project with these, if it is not there")
     add("--images", metavar="FOLDER", type=Path, help="upload these")
+    add("--prelabel", action="store_true", help=PRELABEL_HELP)
     for flag, default in (("--label-studio-port", 8080), ("--port", 9090), ("--rest-api-port", 8501)):
         add(flag, metavar="N", type=port_number, default=default, help=f"0 takes any free one (default: {default})")
     return command.run(parser, None, start)

@@ -1,5 +1,5 @@
 # Two workers with four GPUs each. Needs the GPU build of the training image in your registry, and a volume claim called
-# detector-work that every node can read and write, with the data in coco/. See docs/scaling.md.
+# detector-work that every node can read and write, with the data in coco/. See docs/reference/training.md.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,4 +1,4 @@
-# Label Studio, `tfdet studio` and TensorFlow Serving together. See docs/studio.md.
+# Label Studio, `tfdet studio` and TensorFlow Serving together. See docs/reference/studio.md.
 #
 #   export EMAIL=you@example.com PASSWORD=... TOKEN=... SECRET=... PROJECT=Pets CLASSES="cat dog"
 #   docker compose -f serving/compose.studio.yaml up --build
@@ -57,6 +57,9 @@ services:
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
+    environment:
+      # On a GPU the server would otherwise take all the memory, and leave none for the next round's training.
+      TF_FORCE_GPU_ALLOW_GROWTH: "true"
     ports: ["127.0.0.1:8500:8500", "127.0.0.1:8501:8501"]
     volumes: ["versions:/models/detector:ro,nocopy"]
 

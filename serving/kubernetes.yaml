@@ -1,5 +1,5 @@
 # Needs the image from serving/Dockerfile in your registry, and a volume claim called detector-export that every node
-# can read, with the numbered versions at its top. See docs/deployment.md.
+# can read, with the numbered versions at its top. See docs/reference/deployment.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,19 +1,68 @@
+import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from safetensors.numpy import save_file
 
+from tests.promises.small import SMALL
 from tests.standin import random_resnet
 from tfdet import runtime
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-runtime.prefer_onednn()  # Test modules import TensorFlow themselves, and should get the kernels that users do.
+runtime.choose_onednn()  # Test modules import TensorFlow themselves, and should get the kernels that users do.
+# A shell's background jobs ignore SIGINT, and those of `nohup` SIGHUP. So would the processes that the tests stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_collection_modifyitems(items):
+    """The files with the longest classes go first, so that no worker is left alone with one at the end."""
+    first = ["test_demo.py", "test_traces.py", "test_every_detector.py", "test_real_video.py", "test_server_loader.py"]
+    items.sort(key=lambda item: first.index(item.path.name) if item.path.name in first else len(first))
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, and each full collection would also walk all that has been imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory, worker_id):
+    """`made_once(name, make)` is the path that `make(folder)` gives. The first worker to ask makes it for all."""
+    root = tmp_path_factory.getbasetemp()
+    root = root if worker_id == "master" else root.parent
+
+    def made(name, make):
+        note = root / f"{name}.path"
+        with FileLock(root / f"{name}.lock"):
+            if not note.exists():
+                note.write_text(str(make(tmp_path_factory.mktemp(name))))
+        return Path(note.read_text())
+
+    return made
+
+
+def _train(data, settings, folder):
+    from tfdet.train.job import train
+    from tfdet.train.plan import Request
+
+    return train(Request([data], folder / "run", overrides=settings)).path
+
+
+def _export(run, to):
+    from tfdet.export import publish
+    from tfdet.runs import Run
+
+    return publish(Run.open(run), to, {})
 
 
 @pytest.fixture(scope="session")
@@ -32,13 +81,16 @@ def repeatable():
 
 
 @pytest.fixture(scope="session")
-def tiny_settings(tmp_path_factory):
+def tiny_settings(made_once):
     """The smallest detector that is still the real thing. It needs no download, and its graphs are quick to trace."""
-    backbone = tmp_path_factory.mktemp("backbone") / "resnet18.safetensors"
-    save_file(random_resnet((2, 2, 2, 2)), backbone)
+
+    def write_backbone(folder):
+        save_file(random_resnet((2, 2, 2, 2)), folder / "resnet18.safetensors")
+        return folder / "resnet18.safetensors"
+
     return {
         "precision": "float32",
-        "model.backbone.weights": str(backbone),
+        "model.backbone.weights": str(made_once("backbone", write_backbone)),
         "model.neck.channels": 32,
         "model.neck.norm": "none",
         "model.roi.width": 64,
@@ -53,37 +105,33 @@ def tiny_settings(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_data(tmp_path_factory):
+def tiny_data(made_once):
     """A generated data set in VOC layout."""
     from tfdet.data.demo import write_images
 
-    folder = tmp_path_factory.mktemp("tiny") / "data"
-    write_images(folder, count=16, size=(128, 96))
-    return folder
+    def write(folder):
+        write_images(folder / "data", count=16, size=(128, 96))
+        return folder / "data"
+
+    return made_once("tiny_data", write)
 
 
 @pytest.fixture(scope="session")
-def tiny_run(tmp_path_factory, tiny_data, tiny_settings):
+def tiny_run(made_once, tiny_data, tiny_settings):
     """A run of a few steps. Its detections are poor, but there are some. Copy it before changing it."""
-    from tfdet.train.job import train
-    from tfdet.train.plan import Request
-
-    return train(Request([tiny_data], tmp_path_factory.mktemp("tiny") / "run", overrides=tiny_settings)).path
+    return made_once("tiny_run", lambda folder: _train(tiny_data, tiny_settings, folder))
 
 
 @pytest.fixture(scope="session")
-def tiny_export(tmp_path_factory, tiny_run):
+def tiny_export(made_once, tiny_run):
     """The folder of version 1 of `tiny_run`'s export."""
-    from tfdet.export import publish
-    from tfdet.runs import Run
-
-    return publish(Run.open(tiny_run), tmp_path_factory.mktemp("export") / "tiny", {})
+    return made_once("tiny_export", lambda folder: _export(tiny_run, folder / "tiny"))
 
 
 @pytest.fixture(scope="session")
 def tiny_clips(tmp_path_factory):
     """Generated clips in ImageNet VID layout."""
-    from tfdet.data.demo_clips import write_clips
+    from tfdet.data.demo import write_clips
 
     folder = tmp_path_factory.mktemp("tiny") / "clips"
     write_clips(folder, count=5, length=6)
@@ -91,31 +139,21 @@ def tiny_clips(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_video_settings(tiny_settings):
-    """`tiny_settings`, with a window, a pool and a memory that a short clip fills."""
+def tiny_video_settings():
+    """A backbone of a few thousand weights, with a window, a pool and a memory that a short clip fills."""
     sizes = {"window": 3, "pool": 2, "memory": 2, "support_proposals": 8, "top_proposals": 4, "interval": 3, "span": 40}
     flow = {"model.flow.width": 4, "model.flow.embedding": 8, "train.flow_steps": 0}
-    return (
-        tiny_settings
-        | flow
-        | {"train.frozen_stages": 5, "train.validations": 1}
-        | {f"video.{key}": value for key, value in sizes.items()}
-    )
+    train = {"train.steps": 4, "train.validations": 1}
+    return SMALL | flow | train | {f"video.{key}": value for key, value in sizes.items()}
 
 
 @pytest.fixture(scope="session")
-def tiny_video_run(tmp_path_factory, tiny_clips, tiny_video_settings):
+def tiny_video_run(made_once, tiny_clips, tiny_video_settings):
     """A MEGA run of a few steps. Copy it before changing it."""
-    from tfdet.train.job import train
-    from tfdet.train.plan import Request
-
-    return train(Request([tiny_clips], tmp_path_factory.mktemp("tiny") / "run", overrides=tiny_video_settings)).path
+    return made_once("tiny_video_run", lambda folder: _train(tiny_clips, tiny_video_settings, folder))
 
 
 @pytest.fixture(scope="session")
-def tiny_video_export(tmp_path_factory, tiny_video_run):
+def tiny_video_export(made_once, tiny_video_run):
     """The folder of version 1 of `tiny_video_run`'s export."""
-    from tfdet.export import publish
-    from tfdet.runs import Run
-
-    return publish(Run.open(tiny_video_run), tmp_path_factory.mktemp("export") / "clips", {})
+    return made_once("tiny_video_export", lambda folder: _export(tiny_video_run, folder / "clips"))

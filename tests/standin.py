@@ -33,6 +33,10 @@ def state_dict(legacy=False):
     }
 
 
+def mega_manifest(model):
+    return json.loads(gzip.decompress((FIXTURES.parent / "mega/manifests.json.gz").read_bytes()))[model]
+
+
 def mega_state_dict(model, prefix=""):
     """The weights that one of the video traces was recorded with, under mega.pytorch's names, or some of them."""
 
@@ -43,12 +47,12 @@ def mega_state_dict(model, prefix=""):
         if spec["kind"] == "uniform":
             return spec["low"] + values * (spec["high"] - spec["low"])
         within = tuple(set(range(values.ndim)) - {spec["axis"]})
-        return (values - values.mean(within, keepdims=True)) * (spec["std"] * 12**0.5)
+        values -= values.mean(within, keepdims=True)
+        values *= spec["std"] * 12**0.5
+        return values
 
-    manifests = json.loads(gzip.decompress((FIXTURES.parent / "mega/manifests.json.gz").read_bytes()))
-    return {
-        name: draw(name, spec).astype(np.float32) for name, spec in manifests[model].items() if name.startswith(prefix)
-    }
+    specs = mega_manifest(model).items()
+    return {name: draw(name, spec).astype(np.float32) for name, spec in specs if name.startswith(prefix)}
 
 
 def random_resnet(blocks, bottleneck=False):

@@ -1,4 +1,4 @@
-"""The public interfaces for a backbone or an aggregation module of your own. docs/extending.md has examples."""
+"""The public interfaces for a backbone or an aggregator of your own. See docs/reference/extending.md."""
 
 from tfdet.models.backbone import Backbone
 from tfdet.models.video.aggregator import Aggregator, Rows

@@ -13,11 +13,11 @@ runtime.start()
 import tensorflow as tf  # noqa: E402
 
 from tfdet.models.build import build_model  # noqa: E402
+from tfdet.models.sizing import to_input  # noqa: E402
 from tfdet.models.structures import Images  # noqa: E402
 from tfdet.models.weights import set_weights  # noqa: E402
 from tfdet.pipeline.batches import TrainingBatches  # noqa: E402
 from tfdet.pipeline.decode import decode_image  # noqa: E402
-from tfdet.pipeline.sizing import to_input  # noqa: E402
 from tfdet.train.trainer import Trainer  # noqa: E402
 
 
@@ -60,11 +60,12 @@ def inference(run, image, precision):
         pixels, sizes = stage("decode, resize", prepare, tf.constant(file))
         maps = stage("neck", model.neck, stage("backbone", model.backbone, pixels))
         levels = stage("RPN head", model.rpn, maps.rpn, tf.shape(pixels)[1:3])
-        proposals = stage("proposals", lambda levels: model.rpn.propose(levels, sizes, model.detect_quota), levels)
-        pooled = stage("RoIAlign", model.roi.pool, maps.roi, proposals.boxes)
-        rows = tf.reshape(pooled, [len(pooled), -1])
-        predictions = stage("box head", lambda rows: model.predictor(model.head(model.roi.dense(rows))), rows)
-        found = stage("final NMS", model.predictor.select, predictions, proposals, sizes)
+        proposals = stage("proposals", lambda levels: model.rpn.propose(levels, sizes, model.detect_top_k), levels)
+        pooled = stage("RoIAlign", model.roi_heads.stage.features.pool, maps.roi, proposals.boxes)
+        rows, box = tf.reshape(pooled, [1, len(pooled), -1]), model.roi_heads.stage
+        logits, deltas = stage("box head", lambda rows: box.predictor(box.head(box.features.dense(rows))), rows)
+        scores = tf.nn.softmax(logits)
+        found = stage("final NMS", model.roi_heads.select, scores, deltas, proposals, sizes, model.score_floor)
         return {"stages": stages, "proposals": int(proposals.valid.numpy().sum()), "detections": int(found.counts[0])}
 
     worker.take_turns(lambda: detector.detect(file, 0), details)
@@ -73,7 +74,7 @@ def inference(run, image, precision):
 def trainer_for(run, folder, changes):
     run = Run.open(run)
     settings = resolve(as_layer(run.settings), changes)
-    model = build_model(settings, len(run.classes))
+    model = build_model(settings, run.classes)
     set_weights(model, run.weights(), run.path)
     batches = TrainingBatches(data.read([Path(folder)]).split("train"), run.classes, settings)
     return Trainer(model, settings.train, batches.spec), runtime.reading_ahead(batches.dataset())

@@ -15,11 +15,12 @@ class Contender(NamedTuple):
     module: str
     job: str
     arguments: dict
+    checkout: Path = ROOT
 
     def start(self):
         arguments = json.dumps(self.arguments, default=str)
         command = [self.python, "-m", f"benchmarks.speed.{self.module}", self.job, arguments]
-        return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, cwd=self.checkout, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def once(self):
         with self.start() as process:
@@ -41,7 +42,7 @@ def ask(process, question=None):
     raise SystemExit(f"This contender failed: {' '.join(process.args[2:])}")
 
 
-def take_turns(contenders, rounds):
+def take_turns(contenders, rounds, details=True):
     with ExitStack() as stack:
         processes = {}
         for name, contender in contenders.items():
@@ -49,7 +50,9 @@ def take_turns(contenders, rounds):
             ask(processes[name])
         turns = [{name: ask(process, "work") for name, process in processes.items()} for _ in range(rounds)]
         return {
-            name: Result([turn[name]["seconds"] for turn in turns], turns[-1][name]["peak"], ask(process, "details"))
+            name: Result(
+                [turn[name]["seconds"] for turn in turns], turns[-1][name]["peak"], details and ask(process, "details")
+            )
             for name, process in processes.items()
         }
 

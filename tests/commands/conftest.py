@@ -39,8 +39,9 @@ def backend(monkeypatch, tmp_path):
     """Any MODEL opens as this backend, and the working folder is an empty one."""
     fake = PatchFinder()
 
-    def open_detector(model, overrides):
+    def open_detector(model, overrides, classes=None):
         fake.opened.append((model, overrides))
+        fake.asked_for = classes
         return api.Detector(fake)
 
     monkeypatch.setattr(api, "open_detector", open_detector)

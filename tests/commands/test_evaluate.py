@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tfdet import Error, config, runs
+from tfdet import Error, api, config, runs
 from tfdet.core.records import Box, Record
 from tfdet.core.results import write_results
 from tfdet.data import read
 from tfdet.evaluate.__main__ import main
+from tfdet.evaluate.job import evaluate_detector
 from tfdet.evaluate.pairing import pair
 from tfdet.predict.__main__ import main as predict
 
@@ -64,9 +65,59 @@ def test_a_named_split():
     assert (scores["images"], scores["voc12"]) == (1, 0.5)
 
 
+def test_an_open_detector_gives_the_mapping_that_the_command_writes(backend, capsys):
+    detector = api.Detector(backend)
+    by_split, by_setting = (
+        evaluate_detector(detector, ["voc"], "val"),
+        evaluate_detector(detector, ["voc"], None, {"data": {"val_split": "train"}}),
+    )
+    assert capsys.readouterr().out == ""
+    assert (by_split, by_setting) == (evaluate("model"), evaluate("model", "--split", "train"))
+    with pytest.raises(Error, match="input.min_size cannot change a detector that is open"):
+        evaluate_detector(detector, ["voc"], settings={"input.min_size": 64})
+
+
 def test_the_split_that_was_validated_on_is_the_default_where_the_data_has_it():
     assert evaluate("model", "data.val_split=train")["images"] == 1
     assert evaluate("model", "data.val_split=VOC2007/test")["images"] == 2
+
+
+def test_an_open_vocabulary_model_is_told_the_datas_classes(backend):
+    for model, classes in (("owlvit", ("blue", "red")), ("model", None)):
+        evaluate(model)
+        assert backend.asked_for == classes
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "owlvit --data voc --classes red seed=1",
+        "--classes red owlvit --data voc seed=1",
+        "--data voc --classes red seed=1 owlvit",
+        "seed=1 --classes red --data voc owlvit",
+    ],
+)
+def test_classes_leave_the_others_labels_out(backend, line):
+    assert main([*line.split(), "--json", "s.json"]) == 0
+    scores = json.loads(Path("s.json").read_text())
+    assert (backend.opened, backend.asked_for) == ([("owlvit", {"seed": "1"})], ["red"])
+    assert (scores["objects"], scores["AP"]) == (2, 1)
+
+
+def test_classes_filter_a_file_and_a_misspelt_one_is_pointed_out(capsys):
+    file = detections(Box("red", RED, 0.9), Box("blue", RED, 0.9))
+    scores = evaluate(*file, "--classes", "red")
+    assert (list(scores["per_class"]), scores["voc12"]) == (["red"], 0.5)
+    assert main([*file, "--data", "voc", "--classes", "Red"]) == 1
+    assert "The data has no class 'Red'. Did you mean 'red'?" in capsys.readouterr().err
+
+
+def test_scores_against_a_models_labels_say_so(capsys):
+    assert "labelled_by" not in evaluate("model") and "model-labelled" not in capsys.readouterr().err
+    assert predict(["teacher", "voc/JPEGImages", "--json", "labels.json"]) == 0
+    assert main(["model", "--data", "labels.json", "voc/JPEGImages", "--split", "all", "--json", "s.json"]) == 0
+    assert json.loads(Path("s.json").read_text())["labelled_by"] == ["teacher"]
+    assert "model-labelled, by teacher" in capsys.readouterr().err
 
 
 def test_a_runs_recorded_split_is_its_default(monkeypatch):

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tfdet.predict.__main__ import main
 
@@ -24,6 +25,7 @@ def test_json_at_the_models_threshold(paint, backend, capsys):
     boxes = [{"label": "red", "box": list(RED), "score": 0.9}]
     assert written() == [{"image": "a.png", "size": [64, 48], "boxes": boxes}]
     assert (written("classes"), written("problems")) == (["red", "blue"], [])
+    assert (written("model"), written("threshold")) == ("model", 0.5)
     assert backend.opened == [("model", {"input.min_size": "64"})]
     assert capsys.readouterr().out == ""
 
@@ -99,10 +101,10 @@ def test_a_dead_server_ends_the_command_and_keeps_what_was_done(paint, backend, 
 
 
 def test_a_server_that_is_dead_from_the_start_leaves_earlier_results(paint, backend):
-    Path("r.json").write_text('{"records": "earlier"}')
-    backend.dies_after = 0
-    assert main(["model", str(paint("a.png")), "--json", "r.json"]) == 1
-    assert written() == "earlier"
+    backend.dies_after = 1
+    assert main(["model", str(paint("a.png")), "--json", "r.json"]) == 0
+    assert main(["model", str(paint("b.png")), "--json", "r.json"]) == 1
+    assert (backend.calls, names()) == (2, ["a.png"])
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_a_server_that_is_dead_from_the_start_leaves_earlier_results(paint, back
     [
         (["--json", "in"], "is a folder"),
         (["--json", "in/a.png"], "is an input"),
-        (["--json", "in/b.png"], "is not JSON"),
+        (["--json", "in/b.png"], "is not this command's earlier output"),
         (["--json", "in/b.png/r.json"], "is not a folder"),
         (["--draw", "in/b.png"], "is not a folder"),
         (["--draw", "out", "--json", "out"], "cannot be both"),
@@ -131,3 +133,65 @@ def test_a_second_run_does_not_take_the_first_ones_pictures_for_inputs(paint, dr
         assert names() == ["a.jpg"]
     assert set(Path("in").rglob("*.jpg")) == {Path("in/a.jpg"), Path(picture)}
     assert Path("in/a.jpg").read_bytes() == original
+
+
+def test_unsupported_files_in_a_folder_are_named(paint):
+    paint("in/a.png", red=RED)
+    Path("in/b.pdf").write_bytes(b"%PDF-1.4")
+    Path("in/IM0001").write_bytes(bytes(128) + b"DICM")
+    Path("in/LICENSE").write_text("Not an image.")
+    assert main(["model", "in", "--json", "r.json"]) == 1
+    assert names() == ["a.png"]
+    pdf, dicom = written("problems")
+    assert (pdf["file"], dicom["file"]) == ("b.pdf", "IM0001") and "DICOM" in dicom["reason"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "owlvit in b.png --classes cat dog",
+        "owlvit --classes cat dog in/ b.png",
+        "owlvit in --classes cat dog b.png",
+        "owlvit in b.png --classes cat --classes dog",
+        "--classes cat dog owlvit in/ b.png",
+        "--classes cat dog --threshold 0.5 owlvit in b.png",
+        "--classes cat dog owlvit --threshold 0.5 in b.png",
+        "--classes cat dog -- owlvit in b.png",
+        "--classes=cat owlvit in b.png --classes=dog",
+    ],
+)
+def test_classes_may_stand_anywhere(paint, backend, line):
+    for name in ("in/a.png", "b.png", "cat/c.png"):
+        paint(name)
+    assert main(["--json", "r.json", *line.split(), "seed=1"]) == 0
+    assert (backend.opened, backend.asked_for) == ([("owlvit", {"seed": "1"})], ["cat", "dog"])
+    assert names() == ["in/a.png", "b.png"]
+
+
+def test_a_plain_word_after_the_classes_is_an_input_only_if_one_is_needed(paint, backend, capsys):
+    for name in ("in/a.png", "dog/b.png"):
+        paint(name)
+    for line, classes in {
+        "m --classes cat in": ["cat"],
+        "--classes cat m in": ["cat"],
+        "m in --classes cat seed=1 dog": ["cat", "dog"],
+    }.items():
+        assert (main([*line.split(), "--json", "r.json"]), backend.asked_for, names()) == (0, classes, ["a.png"])
+    for line, message in {"m --classes cat dog in": "dog could be a class or", "m --classes cat bird": "INPUT"}.items():
+        with pytest.raises(SystemExit):
+            main(line.split())
+        assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("flags", [[], ["--link"]])
+def test_an_unused_page_is_in_the_json_and_is_no_failure(flags):
+    Path("in").mkdir()
+    page = Image.new("RGB", (64, 48))
+    page.save("in/a.tif", save_all=True, append_images=[page])
+    assert main(["model", "in", "--json", "r.json", *flags]) == 0
+    assert names() == [problem["file"] for problem in written("problems")] == ["a.tif"]
+
+
+def test_a_thousand_missing_inputs_give_a_short_message(capsys):
+    assert main(["model", *(f"{number}.jpg" for number in range(1000))]) == 1
+    assert capsys.readouterr().err.endswith("2.jpg does not exist. and 997 more\n")

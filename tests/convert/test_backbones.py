@@ -22,7 +22,7 @@ def resnet50():
 def test_a_file_gives_its_architecture_its_statistics_and_the_same_function(tmp_path, resnet50):
     save_file(resnet50 | {"fc.bias": np.zeros(1000, np.float32)}, tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": {"mean": [0.5] * 3, "std": [0.25] * 3}}))
-    backbone = load_backbone(str(tmp_path), "resnet18")
+    backbone = load_backbone(str(tmp_path))
     settings = resolve(backbone.settings, {"precision": "float32", "model.roi.width": 8})
     assert settings.model.backbone.name == "resnet50"
     assert (settings.model.backbone.pixel_mean, settings.model.backbone.pixel_std) == ((127.5,) * 3, (63.75,) * 3)
@@ -30,7 +30,7 @@ def test_a_file_gives_its_architecture_its_statistics_and_the_same_function(tmp_
 
     unscaled = Translation(resnet50, "file")
     unscaled.resnet()
-    model = build_model(settings, 1)
+    model = build_model(settings, ["a"])
     pixels = np.random.default_rng(0).normal(size=(1, 64, 64, 3)).astype(np.float32)
     outputs = []
     for weights in (backbone.weights, unscaled.ours):
@@ -43,18 +43,18 @@ def test_a_file_gives_its_architecture_its_statistics_and_the_same_function(tmp_
 def test_a_variant_with_more_layers_is_refused(tmp_path, resnet50):
     save_file(resnet50 | {"layer1.0.se.fc1.weight": np.zeros(4, np.float32)}, tmp_path / "se.safetensors")
     with pytest.raises(Error, match="se.safetensors has tensors .* layer1.0.se.fc1.weight"):
-        load_backbone(str(tmp_path / "se.safetensors"), "resnet50")
+        load_backbone(str(tmp_path / "se.safetensors"))
 
 
 def test_a_mistyped_file_is_not_looked_for_online():
     with pytest.raises(Error, match="weights/resnet.pth does not exist"):
-        load_backbone("weights/resnet.pth", "resnet18")
+        load_backbone("weights/resnet.pth")
 
 
 def test_a_failed_download_says_how_to_do_without(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("No route to host.")
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", offline)
     with pytest.raises(Error, match="someone/resnet.*No route to host.*model.backbone.weights=null"):
-        load_backbone("someone/resnet", "resnet18")
+        load_backbone("someone/resnet")

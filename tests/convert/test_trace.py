@@ -6,16 +6,17 @@ import tensorflow as tf
 
 from tests.standin import share_matched, state_dict
 from tfdet.config import as_layer, resolve
-from tfdet.config.settings import InputSettings
+from tfdet.config.inputs import InputSettings
 from tfdet.convert.layouts import delta_columns
 from tfdet.convert.torchvision import from_torchvision
 from tfdet.models.build import build_model
+from tfdet.models.sizing import to_input
 from tfdet.models.structures import Batch, Images, Objects
 from tfdet.models.weights import named_variables, set_weights
 from tfdet.ops.boxes import rescale
-from tfdet.ops.matching import match
+from tfdet.ops.matching import Matcher
 from tfdet.ops.roi_align import pyramid_levels
-from tfdet.pipeline.sizing import to_input
+from tfdet.ops.rows import without_batch
 from tfdet.runs import Run
 
 EVERY_CANDIDATE = {"loss.rpn.samples": 120_000, "loss.roi.samples": 517, "loss.roi.positive_fraction": 1}
@@ -34,7 +35,7 @@ def run(trace, coco_run):
 @pytest.fixture(scope="module")
 def model(run):
     settings = resolve(as_layer(run.settings), EVERY_CANDIDATE, {"loss.proposals": 512, "precision": "float32"})
-    model = build_model(settings, len(run.classes))
+    model = build_model(settings, run.classes)
     set_weights(model, run.weights(), run.path)
     return model
 
@@ -77,14 +78,14 @@ def test_every_stage_of_inference(trace, run, model, name):
     close(np.concatenate([level.logits[0] for level in levels]), recorded["rpn_logits"], 1e-3)
     close(np.concatenate([level.deltas[0] for level in levels])[::7], recorded["rpn_deltas"], 1e-3)
     close(np.concatenate([level.anchors for level in levels])[::7], recorded["anchors"], 0)
-    proposals = model.rpn.propose(levels, images.sizes, model.detect_quota)
+    proposals = model.rpn.propose(levels, images.sizes, model.detect_top_k)
     assert proposals.valid.numpy().all()
     assert share_matched([recorded["proposals"]], [proposals.boxes[0]]) >= 0.99
 
     boxes = tf.constant(recorded["proposals"][None])
     close(pyramid_levels(boxes[0], (4, 8, 16, 32), 224) + 2, recorded["roi_levels"], 0)
-    close(model.roi.pool(pyramid.roi, boxes)[::10, :, :, ::32], recorded["roi_features"], 5e-4)
-    predictions = model.second_stage(pyramid, boxes)
+    close(model.roi_heads.stage.features.pool(pyramid.roi, boxes)[::10, :, :, ::32], recorded["roi_features"], 5e-4)
+    predictions = without_batch(model.roi_heads.stage(pyramid.roi, boxes))
     columns = their_columns(run)
     close(predictions.logits, recorded["class_logits"][:, columns], 1e-3)
     close(predictions.deltas[::5].numpy().reshape(200, -1), recorded["box_deltas"][:, delta_columns(columns)], 1e-3)
@@ -114,7 +115,7 @@ def test_training_step(trace, run, model, repeatable):
     batch = Batch(images, Objects(tf.stack(boxes), tf.constant(class_ids)), tf.constant([[1, 2], [3, 4]]))
     variables = {name: variable for name, variable in named_variables(model).items() if variable.trainable}
     with tf.GradientTape() as tape:
-        losses = model.losses(batch)
+        losses = model.compute_losses(batch)
         total = sum(losses.values())
     gradients = {name: np.array(values) for name, values in tape.gradient(total, variables).items()}
 
@@ -124,7 +125,7 @@ def test_training_step(trace, run, model, repeatable):
 
     anchors = tf.concat([level.anchors for level in model.first_stage(images)[1]], axis=0)
     for name, own in zip("ab", boxes, strict=True):
-        matches = match(own, anchors, 0.7, 0.3, rescue=True).numpy()
+        matches = Matcher(0.7, 0.3, True)(own, anchors).numpy()
         close(np.minimum(matches, 0) + 1, trace[f"train/{name}/anchor_labels"], 0)
 
     # The importer itself puts the recorded figures under our names and in our layout.

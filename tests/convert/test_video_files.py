@@ -25,7 +25,7 @@ def test_an_msra_pickle_gives_its_weights_and_conventions(tmp_path, protocol, ne
     }
     blobs = msra_blobs(tensors) | {"fc1000_w": np.ones(3), "conv1_w_momentum": np.ones(3), "conv1_b": np.zeros(2)}
     (tmp_path / "R-50.pkl").write_bytes(pickle.dumps({"blobs": blobs} if nested else blobs, protocol))
-    weights, settings = load_backbone(str(tmp_path / "R-50.pkl"), "resnet18")
+    weights, settings = load_backbone(str(tmp_path / "R-50.pkl"))
     expected = Translation(tensors, "test")
     expected.resnet()
     fixed = {"mean": 0, "variance": 1}
@@ -44,7 +44,7 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
 
     (tmp_path / "R-50.pkl").write_bytes(pickle.dumps({"conv1_w": Runs()}))
     with pytest.raises(Error, match="R-50.pkl.*mkdir.*runs no code"):
-        load_backbone(str(tmp_path / "R-50.pkl"), "resnet50")
+        load_backbone(str(tmp_path / "R-50.pkl"))
     assert not (tmp_path / "ran").exists()
 
 

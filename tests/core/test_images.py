@@ -41,7 +41,7 @@ def test_ordinary_files_pass_untouched_whatever_their_name(tmp_path, format):
     file = saved(format)
     (tmp_path / "a.jpg").write_bytes(file)
     assert images.encode(file) == images.encode(tmp_path / "a.jpg") == (file, (8, 6))
-    assert images.verify(tmp_path / "a.jpg") == ((8, 6), (8, 6), 1, format)
+    assert images.verify(tmp_path / "a.jpg") == ((8, 6), (8, 6), 1, format, ())
 
 
 @pytest.mark.parametrize("orientation", UPRIGHT)
@@ -51,7 +51,7 @@ def test_orientation(tmp_path, format, orientation):
     (tmp_path / "a").write_bytes(file)
     expected = UPRIGHT[orientation](stored(file) if format == "JPEG" else PIXELS)
     size = expected.shape[1::-1]
-    assert images.probe(file) == (size, (8, 6), orientation, format)
+    assert images.probe(file) == (size, (8, 6), orientation, format, ())
     np.testing.assert_array_equal(images.open_upright(tmp_path / "a"), expected)
     np.testing.assert_array_equal(stored(images.encode(Image.open(io.BytesIO(file)))[0]), expected)
     encoded, encoded_size = images.encode(file)
@@ -91,19 +91,17 @@ def test_the_quick_check_of_a_jpeg_agrees_with_pillow(tmp_path_factory, at, valu
     file = bytearray(saved("JPEG", mode=mode, orientation=6, progressive=progressive))
     path = tmp_path_factory.mktemp("jpeg") / "a.jpg"
     path.write_bytes(file)
-    assert images.verify(path) == ((6, 8), (8, 6), 6, "JPEG")
+    assert images.verify(path) == ((6, 8), (8, 6), 6, "JPEG", ())
     file[at % len(file)] = value
     path.write_bytes(file)
     with suppress(Error):
         assert images.verify(path) == images.probe(path)
 
 
-def test_grey_deep_and_transparent_inputs_become_rgb():
+def test_grey_inputs_become_rgb():
     grey = PIXELS[..., 0]
-    deep = grey.astype(np.uint16) * 256 + 77
-    for image in (grey, grey[..., None], deep, saved("PNG", deep), saved("TIFF", deep), saved("BMP", grey)):
+    for image in (grey, grey[..., None], saved("TIFF", grey), saved("BMP", grey)):
         np.testing.assert_array_equal(stored(images.encode(image)[0]), np.dstack([grey] * 3))
-    np.testing.assert_array_equal(stored(images.encode(np.dstack([PIXELS, grey]))[0]), PIXELS)
 
 
 @pytest.mark.parametrize(

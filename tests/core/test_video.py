@@ -41,7 +41,7 @@ def test_frames_come_in_order_with_their_times_and_any_one_can_be_opened(tmp_pat
     size = options.get("size", SIZE)
     assert numbers(path) == list(range(20))
     assert [frame.time for frame in read_frames(path)] == pytest.approx(np.arange(20) / 10)
-    assert probe_video(path) == (size, 20, pytest.approx(10))
+    assert (probe_video(path).picture.size, np.diff(probe_video(path).times)) == (size, pytest.approx([0.1] * 19))
     opened = [open_record(Record("a", size, None, path, frame=number)) for number in range(20)]
     assert [image.tobytes() for image in opened] == [frame.pixels.tobytes() for frame in read_frames(path)]
     assert [number_of(pixels) for pixels in clip_frames(Clip(path, range(8, 15)))] == list(range(8, 15))
@@ -49,13 +49,19 @@ def test_frames_come_in_order_with_their_times_and_any_one_can_be_opened(tmp_pat
 
 def test_one_frame_is_a_video(tmp_path):
     path = write_video(tmp_path / "a.mp4", 1)
-    assert (numbers(path), probe_video(path)) == ([0], (SIZE, 1, 10))
+    assert (numbers(path), probe_video(path).length) == ([0], 1)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_times_follow_a_variable_rate_and_begin_at_zero(tmp_path, name):
     path = write_video(tmp_path / name, stamps=[5000, 5040, 5100, 7000, 7010])
     assert [frame.time for frame in read_frames(path)] == pytest.approx([0, 0.04, 0.1, 2, 2.01])
+
+
+@pytest.mark.parametrize(("audio", "times"), [(False, [0, 0.1]), (True, [0.5, 0.6])])
+def test_a_player_shows_the_first_frame_late_if_the_sound_begins_before_it(tmp_path, audio, times):
+    path = write_video(tmp_path / "a.mp4", stamps=[500, 600], audio=audio)
+    assert list(probe_video(path).times) == pytest.approx(times)
 
 
 def test_recordings_joined_end_to_end_keep_the_first_size_and_a_rising_time(tmp_path):
@@ -83,7 +89,7 @@ def test_a_phones_video_is_turned_upright(tmp_path, degrees, mirrored):
     expected = np.rot90(picture(1), degrees // 90)[:, :: -1 if mirrored else 1]
     for pixels in (list(read_frames(path))[1].pixels, open_record(Record("a", SIZE, None, path, frame=1))):
         np.testing.assert_array_equal(np.asarray(pixels) > 128, expected > 128)
-    assert probe_video(path).size == expected.shape[1::-1]
+    assert probe_video(path).picture.size == expected.shape[1::-1]
 
 
 @pytest.mark.parametrize("name", ["12:30.mp4", "pipe:0", "100%d.mp4", "a?b#c.mp4", "-猫\udce9.mp4"])
@@ -136,6 +142,13 @@ def test_what_is_no_video_is_named(tmp_path):
         assert until_error(tmp_path / f"{name}.mp4", reason) == []
         with pytest.raises(Error, match=reason):
             probe_video(tmp_path / f"{name}.mp4")
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_an_address_is_refused_without_its_password(kind):
+    with pytest.raises(Error, match="must be a file") as raised:
+        next(read_frames(kind("rtsp://me:secret@127.0.0.1/live")))
+    assert "secret" not in str(raised.value)
 
 
 def test_a_replaced_file_is_measured_again(tmp_path):

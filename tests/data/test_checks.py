@@ -9,7 +9,7 @@ from tfdet.config import Settings
 from tfdet.core.records import Box, Record
 from tfdet.data import read
 from tfdet.data.__main__ import main
-from tfdet.data.checks import alike_classes, mirrored_classes
+from tfdet.data.checks.consistency import alike_classes, mirrored_classes
 
 
 def with_classes(*labels):

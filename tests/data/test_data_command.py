@@ -4,7 +4,10 @@ import subprocess
 import sys
 from functools import partial
 
-from tfdet.data import demo_clips, read, summarise
+import pytest
+
+from tfdet import Error
+from tfdet.data import demo, read, summarise
 from tfdet.data.__main__ import main
 
 
@@ -24,6 +27,28 @@ def test_check_counts_writes_and_draws(folder, tmp_path, capsys):
     assert sorted(path.name for path in (tmp_path / "d").iterdir()) == ["a.jpg", "b.jpg", "c.jpg"]
 
 
+@pytest.mark.parametrize(
+    ("objects", "message"),
+    [
+        ([("cat", 50, 1, 60, 9)], "covers none of the image"),
+        ([("cat", 1, 1, 9, 9, "<difficult>1</difficult>")], "every one is difficult"),
+    ],
+)
+def test_check_fails_when_no_usable_box_is_left(folder, tmp_path, capsys, objects, message):
+    folder.image("a.jpg")
+    folder.xml("a.xml", *objects)
+    assert main(["check", str(folder.path), "--json", str(tmp_path / "a.json")]) == 1
+    assert message in capsys.readouterr().err
+    assert json.loads((tmp_path / "a.json").read_text())["records"][0]["image"] == "a.jpg"
+
+
+def test_messages_stay_short_however_many_things_they_list(folder):
+    rows = (f"{n}.jpg,class {n},1,1,9,9,part {n}" for n in range(1000))
+    dataset = read([folder.file("a.csv", "\n".join(["filename,class,xmin,ymin,xmax,ymax,split", *rows]))])
+    with pytest.raises(Error, match=r"Choose from: .{,300} and 981 more\.$"):
+        dataset.split("?")
+
+
 def test_mistakes_end_with_a_message(folder, capsys):
     path = folder.pair("a")
     for arguments, message in [
@@ -38,7 +63,7 @@ def test_mistakes_end_with_a_message(folder, capsys):
 
 
 def test_the_video_demo_has_its_splits(tmp_path, monkeypatch):
-    monkeypatch.setattr(demo_clips, "write_clips", partial(demo_clips.write_clips, count=8, length=8, size=(64, 48)))
+    monkeypatch.setattr(demo, "write_clips", partial(demo.write_clips, count=8, length=8, size=(64, 48)))
     assert main(["demo", str(tmp_path / "clips"), "--video"]) == 0
     dataset = read([tmp_path / "clips"])
     assert (set(dataset.splits), dataset.problems) == ({"train", "val", "test", "val_clean", "test_clean"}, ())

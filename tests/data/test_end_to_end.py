@@ -9,6 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import tfdet
+from tests.promises.small import SMALL
 from tfdet.core.images import open_upright
 from tfdet.data import read
 from tfdet.evaluate.__main__ import main as evaluate
@@ -50,8 +51,8 @@ def by_pycocotools(coco_tiny, records):
     return evaluation.stats
 
 
-def test_coco_trains_and_scores_as_pycocotools_does(coco_tiny, tiny_settings, tmp_path):
-    overrides = tiny_settings | BRIEF | {"model.neck.min_level": 3, "data.val_fraction": 0.04}
+def test_coco_trains_and_scores_as_pycocotools_does(coco_tiny, tmp_path):
+    overrides = SMALL | BRIEF | {"data.val_fraction": 0.04}
     run = train(Request([coco_tiny], tmp_path / "run", overrides=overrides)).path
     file = tmp_path / "detections.json"
     assert predict([str(run), str(coco_tiny / "val2017"), "--threshold", "0", "--json", str(file)]) == 0
@@ -69,7 +70,7 @@ def test_coco_trains_and_scores_as_pycocotools_does(coco_tiny, tiny_settings, tm
     np.testing.assert_allclose(scores(tmp_path, "--detections", file, "--data", coco_tiny), expected, atol=1e-9)
 
 
-def test_images_of_every_kind_train_and_predict(folder, tiny_settings, tmp_path):
+def test_images_of_every_kind_train_and_predict(folder, tmp_path):
     picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)).resize((128, 96))
     deep = Image.fromarray(np.asarray(picture.convert("L")).astype(np.uint16) * 257)
     turned = Image.Exif()
@@ -90,7 +91,7 @@ def test_images_of_every_kind_train_and_predict(folder, tiny_settings, tmp_path)
     for name, (image, format, options) in kinds.items():
         image.save(folder.file(name, b""), format, **options)
         folder.xml(f"{name}.xml", ("cat", 11, 11, 120, 60), size=(128, 96))
-    overrides = tiny_settings | BRIEF | {"train.batch_size": 6, "data.train_split": "all", "data.val_split": "all"}
+    overrides = SMALL | BRIEF | {"train.batch_size": 6, "data.train_split": "all", "data.val_split": "all"}
     detector = tfdet.load(train(Request([folder.path], tmp_path / "run", overrides=overrides)).path)
     for name in kinds:
         file, pixels = detector.detect([folder.path / name, np.asarray(open_upright(folder.path / name))], threshold=0)

@@ -5,11 +5,11 @@ import zipfile
 
 import pytest
 
+from tests.data.views import YOLO_CAT, kinds, splits
 from tfdet import Error
 from tfdet.data import read
 
 CAT = ("cat", 10, 6, 30, 24)
-YOLO_CAT = "0 0.5 0.5 0.5 0.6"
 STUDIO_CAT = {"x": 25, "y": 20, "width": 50, "height": 60, "rectanglelabels": ["cat"]}
 CVAT_CAT = '<box frame="{}" outside="{}" label="cat" xtl="10" ytl="6" xbr="30" ybr="24"/>'
 
@@ -21,14 +21,6 @@ def boxes(dataset):
         for record in dataset.records
         if record.path
     }
-
-
-def kinds(dataset):
-    return sorted(problem.kind for problem in dataset.problems)
-
-
-def splits(dataset):
-    return {name: [record.image for record in records] for name, records in dataset.splits.items()}
 
 
 def coco(name, **more):

@@ -2,24 +2,10 @@
 
 import pytest
 
+from tests.data.views import CAT, YOLO_CAT, boxes, kinds, splits
 from tfdet import Error
 from tfdet.core.records import Box
 from tfdet.data import read
-
-CAT = Box("cat", (10, 6, 30, 24))
-YOLO_CAT = "0 0.5 0.5 0.5 0.6"
-
-
-def boxes(dataset):
-    return {record.image: record.boxes for record in dataset.records}
-
-
-def kinds(dataset):
-    return sorted(problem.kind for problem in dataset.problems)
-
-
-def splits(dataset):
-    return {name: [record.image for record in records] for name, records in dataset.splits.items()}
 
 
 def coco(*names, annotations=None):
@@ -118,7 +104,11 @@ def test_yolo_class_lists(folder, name, content):
 @pytest.mark.parametrize(
     ("row", "expected", "problems"),
     [
-        ("0.0\t0.5 5e-1  .5 0.6 0.93\r\n\r\n", (CAT,), []),
+        ("0.0\t0.5 5e-1  .5 0.6\r\n\r\n", (CAT,), []),
+        (f"{YOLO_CAT} 1.5708", (CAT,), ["unused-column"]),
+        (f"{YOLO_CAT} 0.93 1", (CAT,), ["unused-column"]),
+        (f"{YOLO_CAT} 0.1 0.1 2 0.9 0.9 0", (CAT,), []),
+        ("0 7 0.5 0.5 0.5 0.6", (Box("cat", CAT.box, track=7),), ["track-column"]),
         ("0 0,5 0,5 0,5 0,6", (CAT,), []),
         ("0, 0.5, 0.5, 0.5, 0.6", (CAT,), []),
         ("0 0.25 0.2 0.75 0.5 0.5 0.8", (CAT,), ["enclosed-shape"]),
@@ -208,7 +198,7 @@ def test_faults_in_tables_name_their_lines(folder):
     with pytest.raises(Error, match=r"line 2, the point in 1\.234 may separate thousands"):
         read([folder.file("x.csv", "filename;class;xmin;ymin;xmax;ymax\na.jpg;cat;1;1;1.234;9,5")])
     with pytest.raises(Error, match="no header with the columns filename, class"):
-        read([folder.file("x.csv", rows[0])])
+        read([folder.file("x.csv", "a.jpg,0,11,7,30,24")])
 
 
 def test_cvat_turned_boxes_other_shapes_and_subsets(folder):

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tfdet import Error
 from tfdet.data import read
@@ -69,6 +70,23 @@ def test_pairing_prefers_the_stem_then_the_stated_name(folder):
         "LOUD.JPG": "loud",
         "dot.jpg": "dot.jpg",
     }
+
+
+def test_a_picture_that_cannot_be_read_is_named_unless_it_has_a_twin_that_can(folder):
+    folder.pair("a")
+    for name in ("a.dng", "b.dcm"):
+        folder.file(name, "pixels")
+    folder.xml("b.xml", ("cat", 1, 1, 9, 9))
+    dataset = read([folder.path])
+    assert (labels(dataset), [Path(problem.file).name for problem in dataset.problems]) == ({"a.jpg": "cat"}, ["b.dcm"])
+    assert "DICOM" in dataset.problems[0].reason
+
+
+def test_what_a_picture_loses_is_reported(folder):
+    folder.xml("a.xml", ("cat", 1, 1, 9, 9))
+    page = Image.new("RGB", (40, 30))
+    page.save(folder.path / "a.tif", save_all=True, append_images=[page])
+    assert [problem.kind for problem in read([folder.path]).problems] == ["ignored-pages"]
 
 
 def test_an_annotation_does_not_take_another_folders_image(folder):
@@ -155,6 +173,8 @@ def test_faults_in_lists_are_reported(folder):
     assert [problem.kind for problem in dataset.problems] == ["bad-list-line", "empty-split"]
     assert "line 2: 'gone'" in dataset.problems[0].reason
     folder.file("v/ImageSets/Main/train.txt", "a".encode("utf-16"))
+    assert names(read([folder.path]).split("train")) == ["a.jpg"]
+    folder.file("v/ImageSets/Main/train.txt", "é".encode("cp1252"))
     with pytest.raises(Error, match=r"train\.txt is not UTF-8"):
         read([folder.path])
 

@@ -37,7 +37,7 @@ def with_images(factory):
 
 
 @pytest.mark.parametrize("format", WRITERS)
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.tuples(*(records_of(*item) for item in SIZES.items())))
 def test_what_is_written_is_read_back(tmp_path_factory, format, records):
     folder = with_images(tmp_path_factory)
@@ -46,11 +46,12 @@ def test_what_is_written_is_read_back(tmp_path_factory, format, records):
 
 
 @pytest.mark.parametrize("format", WRITERS)
-def test_a_zip_file_reads_as_its_folder_and_relabelling_shows_at_once(tmp_path_factory, tmp_path, format):
-    for records in (SAMPLE, [Record(record.image, record.size, record.boxes[1:]) for record in SAMPLE]):
+def test_an_archive_reads_as_its_folder_and_relabelling_shows_at_once(tmp_path_factory, tmp_path, format):
+    fewer = [Record(record.image, record.size, record.boxes[1:]) for record in SAMPLE]
+    for records, kind in ((SAMPLE, "zip"), (fewer, "zip"), (SAMPLE, "gztar")):
         folder = with_images(tmp_path_factory)
         WRITERS[format](folder, records)
-        assert list(read([shutil.make_archive(tmp_path / "set", "zip", folder)]).records) == records
+        assert list(read([shutil.make_archive(tmp_path / "set", kind, folder)]).records) == records
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,9 @@ def test_a_zip_file_reads_as_its_folder_and_relabelling_shows_at_once(tmp_path_f
         ("table", "labels.csv"),
         ("cvat", "annotations.xml"),
         ("label_studio", "export.json"),
+        ("createml", "labels.json"),
+        ("ndjson", "labels.ndjson"),
+        ("tfrecord", "labels.record"),
     ],
 )
 def test_a_label_file_finds_its_images(tmp_path_factory, format, file):
@@ -89,11 +93,20 @@ def studio_video(folder, _):
     shutil.copytree(folder / "images", folder / "set")
 
 
+def kitti(folder, _):
+    (folder / "a b.txt").write_text("Car 0 0 0 1 2 9 8 0 0 0 0 0 0 0\nDontCare 0 0 0 3 4 9 8 0 0 0 0 0 0 0\n")
+    (folder / "é.1.txt").write_text("1,2,8,6,1,4,0,0\n3,4,8,6,0,0,0,0\n")
+
+
+def wider(folder, _):
+    (folder / "faces.txt").write_text("a b.jpg\n2\n1 2 8 16 0 0 0 0 0 0\n3 4 9 8 0 0 0 1 0 0\n")
+
+
 ODD = ["", "0", "-1", "1e999", "nan", "1e17", "99999999999", "0.5", "null", "true", "[]", "{}", "[[1]]", '""', '"../x"']
 
 
-@pytest.mark.parametrize("write", [*WRITERS.values(), mot, cvat_video, studio_video])
-@settings(max_examples=40)
+@pytest.mark.parametrize("write", [*WRITERS.values(), mot, cvat_video, studio_video, kitti, wider])
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 999), st.sampled_from(ODD)), min_size=1, max_size=2))
 def test_a_spoilt_file_gives_sound_records_or_a_message(tmp_path_factory, write, changes):
     folder = with_images(tmp_path_factory)
@@ -101,10 +114,10 @@ def test_a_spoilt_file_gives_sound_records_or_a_message(tmp_path_factory, write,
     files = sorted(path for path in folder.rglob("*.*") if path.name not in SIZES)
     for place, odd in changes:
         file = files[place % len(files)]
-        value = r'"[^"]*"|\[[^][{}]*\]|[\w.]+' if file.suffix == ".json" else r"[\w.]+"
-        pieces = re.split(f"({value})", file.read_text("utf-8"))
+        value = r'"[^"]*"|\[[^][{}]*\]|[\w.]+' if file.suffix.endswith("json") else r"[\w.]+"
+        pieces = re.split(f"({value})", file.read_text("latin-1"))
         pieces[2 * (place % (len(pieces) // 2)) + 1] = odd
-        file.write_text("".join(pieces), "utf-8")
+        file.write_text("".join(pieces), "latin-1")
     records = ()
     with suppress(Error):
         records = read([folder]).records

@@ -23,7 +23,10 @@ def test_bccd_has_the_references_ground_truth(shared):
 
 @pytest.mark.parametrize(
     ("name", "counts", "splits"),
-    [("raccoon", (200, 217, 0, 1), []), ("voc2007-subset", (300, 923, 211, 20), ["sampletrain", "sampleval", "test"])],
+    [
+        ("raccoon", (200, 217, 0, 1), ["test", "train"]),
+        ("voc2007-subset", (300, 923, 211, 20), ["sampletrain", "sampleval", "test"]),
+    ],
 )
 def test_published_counts(shared, name, counts, splits):
     dataset = read([shared / "data" / name])
@@ -31,7 +34,7 @@ def test_published_counts(shared, name, counts, splits):
     assert (len(dataset.records), len(boxes), sum(box.difficult for box in boxes), len(dataset.classes)) == counts
     assert list(dataset.splits) == splits
     # The sample lists were cut from the test split.
-    assert Counter(problem.kind for problem in dataset.problems) == ({"two-splits": 300} if splits else {})
+    assert Counter(problem.kind for problem in dataset.problems) == ({"two-splits": 300} if name != "raccoon" else {})
 
 
 @pytest.mark.slow
@@ -46,7 +49,7 @@ def test_bccd_reads_back_the_same_from_each_format(shared, tmp_path, format):
 def test_the_raccoons_table_equals_their_xml(shared):
     raccoon = shared / "data/raccoon"
     dataset = read([raccoon / "data/train_labels.csv", raccoon / "data/test_labels.csv"])
-    assert dataset.records == read([raccoon]).records
+    assert (dataset.records, dataset.splits) == (read([raccoon]).records, read([raccoon]).splits)
     assert {name: len(records) for name, records in dataset.splits.items()} == {"test": 40, "train": 160}
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tfdet.core.drawings import CHECK_MARK, MARK, PREDICT_MARK
 from tfdet.core.records import Box, Record
 from tfdet.draw import class_colour, draw_record, fonts, write_pictures
 
@@ -107,3 +108,12 @@ def test_a_bad_image_does_not_stop_the_others(tmp_path):
     records[0].path.write_text("no picture")
     files, problems = write_pictures(records, tmp_path / "out", CLASSES)
     assert ([path.name for path in files], [problem.file for problem in problems]) == (["b.jpg"], ["a.jpg"])
+
+
+@pytest.mark.parametrize(("mark", "name"), [(CHECK_MARK, "a.jpg"), (MARK, "a.jpg"), (PREDICT_MARK, "a-2.jpg")])
+def test_a_drawing_replaces_only_its_own_commands(tmp_path, mark, name):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", comment=mark)
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    assert write_pictures([Record("a.png", (8, 8), (), tmp_path / "a.png")], tmp_path, CLASSES).files == [
+        tmp_path / name
+    ]

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import keras
 import numpy as np
 import pytest
@@ -7,24 +5,25 @@ import tensorflow as tf
 
 from tfdet.config import resolve
 from tfdet.export import publish
+from tfdet.models.detector import DetectionModel
 from tfdet.models.structures import Found
 from tfdet.pipeline.inference import Inference
 from tfdet.runs import Run
 from tfdet.runs.servable import Servable
 
 
-class Toy(keras.layers.Layer):
+class Toy(DetectionModel):
     """Always finds class 1 with score 0.6, from (1/10, 1/4) to (1/2, 3/4) of the image. The score is its weight."""
 
-    def __init__(self, score, score_floor):
-        super().__init__()
+    def __init__(self, score, settings, classes):
+        super().__init__(settings, classes)
+        self.threshold = 0.25
         self.score = self.add_weight(shape=(), initializer=keras.initializers.Constant(score))
-        self.predictor = SimpleNamespace(score_floor=score_floor)
 
     def detect(self, images):
         height, width = tf.unstack(tf.cast(images.sizes[0], tf.float32))
         score = tf.convert_to_tensor(self.score)
-        kept = tf.stack([score > self.predictor.score_floor, False])[None]
+        kept = tf.stack([score > self.score_floor, False])[None]
         box = tf.stack([width / 10, height / 4, width / 2, height * 3 / 4])
         counts = tf.reduce_sum(tf.cast(kept, tf.int32), axis=1)
         return Found(tf.where(kept[..., None], box, 0.0), tf.where(kept, score, 0.0), tf.where(kept, 1, -1), counts)
@@ -41,7 +40,7 @@ class ToyRun:
 
     def inference(self, overrides):
         settings = resolve({"input.min_size": 48, "input.max_size": 80, "detect.max_detections": 2}, overrides)
-        return Inference(Toy(self.score, settings.detect.score_floor), settings, self.classes, 0.25)
+        return Inference(Toy(self.score, settings, self.classes))
 
 
 @pytest.fixture(scope="session")

@@ -102,7 +102,7 @@ def test_a_damaged_version_is_not_published_again(base, capsys, file):
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        (["toy"], "name it: toy/2, toy/10"),
+        (["toy"], "name it: toy/10, toy/2"),
         (["toy/2", "precision=float16"], "precision is fixed"),
         (["missing"], "does not exist"),
         (["toy/2", "--to", "toy/10"], "names a version"),

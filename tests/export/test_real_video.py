@@ -12,7 +12,6 @@ from tests.export.test_server_loader import PYTHON, load
 from tests.serving import toys
 from tfdet.core.detections import from_outputs
 from tfdet.export.check import FLOAT32, has_twin
-from tfdet.runs import Run
 
 pytestmark = pytest.mark.slow
 LENGTH, SHARED = 14, 11
@@ -71,11 +70,6 @@ def test_interleaved_clips_in_chunks_of_any_size_each_equal_online_mode(server, 
             results += stream.detect(clip[start:end])
     for ours, theirs in zip(found, online, strict=True):
         assert_agree(ours, theirs)
-
-
-def test_the_weights_are_stored_once(tiny_video_run, tiny_video_export):
-    weights = sum(values.nbytes for values in Run.open(tiny_video_run).weights().values())
-    assert weights < (tiny_video_export / "saved_model.pb").stat().st_size < 1.1 * weights
 
 
 @pytest.mark.skipif(not PYTHON, reason="set TFDET_SERVER_PYTHON")

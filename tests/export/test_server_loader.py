@@ -13,6 +13,7 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from tfdet.config import resolve
 from tfdet.export.warm_up import sample_images, write_requests
 from tfdet.runs import Run
 
@@ -84,7 +85,7 @@ def test_it_fails_on_ops_and_attributes_that_are_newer(toy_export, tmp_path):
     assert "attribute DecodeJpeg.future_option, op DecodeJxl" in done.stderr
 
 
-def test_it_fails_on_a_model_that_only_python_can_load(tiny_run, tmp_path):
+def test_it_fails_on_a_model_that_only_python_can_load(tmp_path):
     """A Keras 3 model held by a `tf.Module` is saved with variables that a server cannot find."""
 
     class Holder(keras.Model):
@@ -104,7 +105,7 @@ def test_it_fails_on_a_model_that_only_python_can_load(tiny_run, tmp_path):
         return {"scores": module.model(tf.cast(tf.strings.length(images), tf.float32)[:, None])}
 
     tf.saved_model.save(module, str(tmp_path / "1"), signatures={"serving_default": serve})
-    write_requests(tmp_path / "1", sample_images(Run.open(tiny_run).settings.input)[0])
+    write_requests(tmp_path / "1", sample_images(resolve({"input.min_size": 32}).input)[0])
     reloaded = tf.saved_model.load(str(tmp_path / "1"))
     assert reloaded.signatures["serving_default"](images=tf.constant([b"x"]))["scores"].shape == (1, 1)
     done = load(tmp_path / "1", tmp_path / "reply.json")

@@ -77,6 +77,7 @@ def test_the_object_detection_api_has_fractions_y_first_and_category_ids(toy):
 def test_describe_and_the_assets_say_the_same(toy, toy_export):
     expected = {"format": 1, "kind": "image", "classes": ["cat", 'chien "é"'], "threshold": 0.25}
     expected |= {"score_floor": 0.05, "max_detections": 2, "max_pixels": 64_000_000}
+    expected |= {"max_proposals": None, "precision": "float32", "convolution": "direct"}
     reply = toy.run("describe", {"request": np.array([b"", b"anything"], object)})
     assert [json.loads(text) for text in reply["description"]] == [expected] * 2
     assert json.loads((toy_export / "assets/description.json").read_bytes()) == expected
@@ -93,7 +94,7 @@ def test_no_images_give_no_rows(toy):
     [
         ("serving_default", "images", np.array(jpeg(8, 8), object), "list of image files, but its shape is ()"),
         ("serving_default", "images", np.array([[jpeg(8, 8)]], object), "but its shape is (1, 1)"),
-        ("serving_default", "images", np.array([jpeg(8, 8), b"text"], object), "not a JPEG, PNG, BMP, GIF or WebP"),
+        ("serving_default", "images", np.array([jpeg(8, 8), b"text"], object), "1 of the call (from 0): The file"),
         ("serving_default", "images", np.array([jpeg(80, 80)[:-60]], object), "damaged or cut short"),
         ("object_detection_api", "input_tensor", np.zeros((8, 8, 3)), "but its shape is (8, 8, 3)"),
         ("object_detection_api", "input_tensor", np.zeros((1, 8, 8, 4)), "but its shape is (1, 8, 8, 4)"),
@@ -149,3 +150,11 @@ def test_the_weights_are_constants_and_stored_once(tiny_run, tiny_export):
     content = (tiny_export / "saved_model.pb").read_bytes()
     assert weights < len(content) < 1.1 * weights
     assert not any("Variable" in node.op for node in SavedModel.FromString(content).meta_graphs[0].graph_def.node)
+
+
+def test_a_run_and_its_export_stretch_16_bits_alike(tiny_run, tiny_export, tiny_files):
+    pixels = np.array(Image.open(tiny_files[0]))
+    pixels[0, :2] = [[0], [255]]
+    for model in (tiny_run, tiny_export):
+        plain, deep = tfdet.load(model).detect([pixels, pixels.astype(np.uint16) * 8 + 1000], threshold=0)
+        assert list(deep) == list(plain) != []

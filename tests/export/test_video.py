@@ -19,8 +19,10 @@ from tfdet.config import resolve
 from tfdet.core.refusals import reason
 from tfdet.export import assets, check, notes, publish
 from tfdet.export.frozen import FrozenModel
+from tfdet.models.detector import DetectionModel
 from tfdet.models.structures import Found
-from tfdet.models.video.detector import Encoded, VideoDetector
+from tfdet.models.video.detector import VideoDetector
+from tfdet.models.video.nests import Encoded
 from tfdet.pipeline.video import VideoInference
 from tfdet.runs.servable import WARM_UP_FILE
 
@@ -38,9 +40,9 @@ class Toy(VideoDetector):
     """
 
     def __init__(self, settings):
-        keras.Model.__init__(self)
+        DetectionModel.__init__(self, settings, ToyRun.classes)
+        self.threshold = 0.25
         self.window, self.pool = settings.video.window, 1
-        self.predictor = SimpleNamespace(score_floor=settings.detect.score_floor)
         self.table = tf.fill([1, 50_000], 2.0**-16)
         self.dense = keras.layers.Dense(1, kernel_initializer=keras.initializers.Constant(0.6 * 2**16 / 50_000))
         self.dense(self.table)
@@ -55,7 +57,7 @@ class Toy(VideoDetector):
     def step(self, before, key, window, pool):
         box = tf.stack([tf.reduce_mean(window), pool[0], 30 + tf.reduce_sum(before), 30 + key.key])
         score = self.dense(self.table)[0]
-        count = tf.cast(score[0] > self.predictor.score_floor, tf.int32)
+        count = tf.cast(score[0] > self.score_floor, tf.int32)
         return Found(box[None], score, tf.constant([1]), count), tf.concat([before, [key.key]], 0)[-3:]
 
 
@@ -67,7 +69,7 @@ class ToyRun:
 
     def inference(self, overrides):
         settings = resolve(self.layer, overrides)
-        return VideoInference(Toy(settings), settings, self.classes, 0.25)
+        return VideoInference(Toy(settings))
 
 
 def frame(value, width=64):

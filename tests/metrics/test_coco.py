@@ -34,7 +34,7 @@ def score_coco_files(truth, detections):
     return score(as_records(truth, truth["annotations"]), as_records(truth, detections), names)
 
 
-def pycocotools_scores(truth, detections):
+def pycocotools_evaluation(truth, detections):
     labels = COCO()
     labels.dataset = truth
     labels.createIndex()
@@ -42,7 +42,11 @@ def pycocotools_scores(truth, detections):
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
-    return evaluation.stats
+    return evaluation
+
+
+def pycocotools_scores(truth, detections):
+    return pycocotools_evaluation(truth, detections).stats
 
 
 def test_reproduces_the_bccd_reference(shared):
@@ -74,6 +78,41 @@ def test_equals_pycocotools_own_summary(spread, repeats):
     ours, theirs = score_coco_files(truth, detections), pycocotools_scores(truth, detections)
     assert len(set(theirs)) == 12
     assert [ours[key] for key in STATS] == pytest.approx(theirs, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_class_equals_pycocotools_where_overlaps_scores_and_areas_tie(seed):
+    random = np.random.default_rng(seed)
+    classes = (3, 12)[seed % 2]
+
+    def boxes(count):  # On a grid of 16 pixels, so that IoUs fall on the thresholds and areas on 32² and 96².
+        for number in range(1, count + 1):
+            box = 16.0 * np.append(random.integers(2, size=2), random.choice([1, 2, 3, 4, 6, 7], 2))
+            place = {"image_id": int(random.integers(6)), "category_id": int(random.integers(classes))}
+            yield place | {"id": number, "bbox": box.tolist(), "area": box[2] * box[3]}
+
+    truth = {
+        "images": [{"id": number} for number in range(7)],
+        "categories": [{"id": number, "name": str(number)} for number in range(classes + 1)],
+        "annotations": [box | {"iscrowd": int(random.random() < 0.1)} for box in boxes(70)],
+    }
+    detections = [box | {"score": round(random.random(), 1)} for box in boxes(250)]
+    ours, theirs = score_coco_files(truth, detections), pycocotools_evaluation(truth, detections)
+    tables = dict(theirs.eval)
+    for index in range(classes + 1):
+        theirs.eval = {key: tables[key][..., index : index + 1, :, :] for key in ("precision", "recall")}
+        theirs.summarize()
+        expected = [None if value == -1 else value for value in theirs.stats]
+        assert [ours["per_class"][str(index)][key] for key in STATS] == pytest.approx(expected, abs=1e-12)
+    assert 0 < ours["AP75"] < ours["AP50"] < 1
+
+
+def test_pycocotools_is_called_for_boxes_that_overlap_and_not_for_each_class_of_each_image(monkeypatch):
+    calls, evaluate = [], COCOeval.evaluateImg
+    monkeypatch.setattr(COCOeval, "evaluateImg", lambda *arguments: calls.append(1) or evaluate(*arguments))
+    labels = [Record(str(number), (640, 480), (Box(str(number), SQUARE),)) for number in range(50)]
+    results = [replace(it, boxes=(Box(it.image, SQUARE, 0.9), Box("0", ELSEWHERE, 0.1))) for it in labels]
+    assert (score(labels, results, [])["AP"], len(calls)) == (1, 50 * 4)  # Four area ranges.
 
 
 def test_a_real_coco_file_with_crowds_and_masks_scores_as_in_pycocotools(shared):

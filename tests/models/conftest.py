@@ -27,7 +27,7 @@ def small_model():
     def build(neck="fpn", **changes):
         changes = {key.replace("__", "."): value for key, value in changes.items()}
         settings = resolve(*load_recipe("faster_rcnn"), SMALL, NECKS[neck], {"precision": "float32"}, changes)
-        model = build_model(settings, 2)
+        model = build_model(settings, "ab")
         initialise(model, 0)
         return model, settings
 

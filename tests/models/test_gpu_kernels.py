@@ -1,5 +1,7 @@
 """Every op that training and detection run could stay on a GPU. TensorFlow lists its GPU kernels even without one."""
 
+from functools import cache
+
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
@@ -12,8 +14,16 @@ from tfdet.train.trainer import Trainer
 ON_THE_HOST = {
     "decode_image",  # a function of its own: it parses and decodes a file, which only a CPU can
     "ScaleAndTranslate",  # the antialiased resize, which shrinks the picture before it is copied over
-    "StringFormat",  # the text of a refusal
+    "StringFormat",  # these three make the text of a refusal
+    "StringJoin",
+    "AsString",
 }
+NARROW = "tests.promises.narrow:Narrow"
+
+
+@cache
+def gpu_kernels(op):
+    return [kernel for kernel in get_registered_kernels_for_op(op).kernel if kernel.device_type in ("GPU", "DEFAULT")]
 
 
 def has_gpu_kernel(node):
@@ -23,8 +33,7 @@ def has_gpu_kernel(node):
             return value.s in constraint.allowed_values.list.s
         return set(value.list.type or [value.type]) <= set(constraint.allowed_values.list.type)
 
-    kernels = get_registered_kernels_for_op(node.op).kernel
-    return any(k.device_type in ("GPU", "DEFAULT") and all(map(accepts, k.constraint)) for k in kernels)
+    return any(all(map(accepts, kernel.constraint)) for kernel in gpu_kernels(node.op))
 
 
 def without_gpu_kernel(function):
@@ -76,7 +85,7 @@ class TestOnAGpu:
     )
     def test_training_and_detection(self, small_model, batch, neck, precision, samples):
         model, settings = small_model(neck, precision=precision, model__roi__samples=samples, train__frozen_stages=4)
-        check(model, settings, batch, Inference(model, settings, "ab", 0.5).detect_files)
+        check(model, settings, batch, Inference(model).detect_files)
 
     @pytest.mark.slow
     @pytest.mark.parametrize(
@@ -90,10 +99,11 @@ class TestOnAGpu:
         ],
     )
     def test_the_video_detectors(self, small_model, batch, kind, precision):
-        narrow = {"model__flow__width": 2} if kind in ("fgfa", "dff") else {}
-        model, settings = small_model(
-            "dilated_c5", model__type=kind, precision=precision, train__frozen_stages=4, **narrow
-        )
+        # MEGA and RDN cover the dilated ResNet in both half precisions, so FGFA and DFF need none.
+        changes = {"neck": "dilated_c5", "train__frozen_stages": 4}
+        if kind in ("fgfa", "dff"):
+            changes = {"model__backbone__name": NARROW, "model__backbone__weights": None, "model__flow__width": 2}
+        model, settings = small_model(model__type=kind, precision=precision, **changes)
         supports = tf.stack([batch.images.pixels] * sum(settings.supports), axis=1)
-        detect = VideoInference(model, settings, "ab", 0.5).detect_clip
+        detect = VideoInference(model).detect_clip
         check(model, settings, batch._replace(supports=supports), detect)

@@ -9,13 +9,14 @@ import tensorflow as tf
 from tfdet.core.geometry import first_cell_anchors
 from tfdet.ops import boxes
 from tfdet.ops.anchors import anchor_grid
-from tfdet.ops.matching import BACKGROUND, IGNORED, match, sample, spare
-from tfdet.ops.nms import nms
+from tfdet.ops.grouped_conv import grouped_conv
+from tfdet.ops.matching import BACKGROUND, IGNORED, Matcher, Sampler, ignore_inside
+from tfdet.ops.nms import nms, nms_in_blocks
 from tfdet.ops.resize import input_size
 from tfdet.ops.roi_align import roi_align
 
 NO_BOXES = tf.zeros([0, 4])
-ONE_GROUP = tf.constant([0])
+ONE_CLASS = tf.constant([0])
 
 
 def strips(*spans):
@@ -53,41 +54,79 @@ def test_caffe_anchors_are_those_of_the_video_papers():
     assert (cell[::4, 2:] - cell[::4, :2]).tolist() == [[92, 48], [64, 64], [44, 88]]
 
 
-def test_matching_thresholds_and_rescue():
+def test_matching_thresholds_and_low_quality_matches():
     objects, candidates = strips((0, 10), (50, 51), (900, 901)), strips((0, 8), (0, 5), (0, 2), (45, 55), (70, 80))
-    assert match(objects, candidates, 0.7, 0.3, rescue=False).numpy().tolist() == [0, IGNORED, *[BACKGROUND] * 3]
-    assert match(objects, candidates, 0.7, 0.3, rescue=True).numpy().tolist() == [0, IGNORED, BACKGROUND, 1, BACKGROUND]
-    assert match(NO_BOXES, candidates, 0.7, 0.3, rescue=True).numpy().tolist() == [BACKGROUND] * 5
+    assert Matcher(0.7, 0.3)(objects, candidates).numpy().tolist() == [0, IGNORED, *[BACKGROUND] * 3]
+    assert Matcher(0.7, 0.3, True)(objects, candidates).numpy().tolist() == [0, IGNORED, BACKGROUND, 1, BACKGROUND]
+    assert Matcher(0.7, 0.3, True)(NO_BOXES, candidates).numpy().tolist() == [BACKGROUND] * 5
 
 
-def test_background_inside_a_crowd_is_spared_and_an_object_there_is_not():
-    spared = spare(tf.constant([BACKGROUND, BACKGROUND, 3]), strips((2, 4), (9, 19), (2, 4)), strips((0, 10)))
-    assert spared.numpy().tolist() == [IGNORED, BACKGROUND, 3]
+def test_matching_in_blocks_equals_the_whole_matrix_and_never_builds_it(monkeypatch):
+    random = np.random.default_rng(0)
+    # Whole numbers and repeated boxes, so that there are ties between blocks.
+    gt_boxes, candidates = (
+        np.ceil(random_boxes(random, count, 0, 40, 12)) + np.array([0, 0, 1, 1]) for count in (25, 400)
+    )
+    gt_boxes, candidates = np.tile(gt_boxes, [2, 1]).astype(np.float32), candidates.astype(np.float32)
+    iou = boxes.pairwise_iou(gt_boxes, candidates).numpy()
+    positive = (iou.max(0) >= 0.6) | (iou == iou.max(1, keepdims=True)).any(0)
+    expected = np.where(positive, iou.argmax(0), np.where(iou.max(0) < 0.3, BACKGROUND, IGNORED))
+    rows = []
+    monkeypatch.setattr("tfdet.ops.matching._PAIRS_PER_BLOCK", 7 * 400)
+    monkeypatch.setattr(
+        "tfdet.ops.matching.pairwise_iou", lambda *two: rows.append(len(two[0])) or boxes.pairwise_iou(*two)
+    )
+    np.testing.assert_array_equal(Matcher(0.6, 0.3, True)(gt_boxes, candidates), expected)
+    assert rows == [7] * 7 + [1]
+
+
+@pytest.mark.parametrize(
+    ("groups", "outputs", "strides"), [(6, 6, (1, 1)), (6, 12, (2, 2)), (2, 4, (1, 1)), (6, 6, (1, 2))]
+)
+def test_a_grouped_convolution_equals_a_full_one_with_zeros_between_groups(groups, outputs, strides):
+    random = np.random.default_rng(0)
+    maps, kernel = (
+        random.normal(size=shape).astype(np.float32) for shape in ((1, 7, 8, 6), (3, 3, 6 // groups, outputs))
+    )
+    same_group = np.arange(6)[:, None] // (6 // groups) == np.arange(outputs) // (outputs // groups)
+    expected = tf.nn.conv2d(maps, np.tile(kernel, [1, 1, groups, 1]) * same_group, strides, "SAME")
+    found = grouped_conv(tf.constant(maps), kernel, strides=strides, padding="SAME", dilations=(1, 1))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_background_inside_a_crowd_is_ignored_and_an_object_there_is_not():
+    matches = ignore_inside(tf.constant([BACKGROUND, BACKGROUND, 3]), strips((2, 4), (9, 19), (2, 4)), strips((0, 10)))
+    assert matches.numpy().tolist() == [IGNORED, BACKGROUND, 3]
 
 
 @pytest.mark.parametrize(("positives", "negatives", "expected"), [(50, 50, (4, 12)), (2, 50, (2, 14)), (9, 3, (4, 3))])
-def test_sampling_fills_its_quotas(positives, negatives, expected):
+def test_sampling_takes_positives_up_to_their_share(positives, negatives, expected):
     matches = np.array([0] * positives + [IGNORED] * 20 + [BACKGROUND] * negatives, np.int32)
-    chosen = sample(matches, ONE_GROUP, 16, 0.25, [1, 2]).numpy()
+    chosen = Sampler(16, 0.25)(matches, ONE_CLASS, [1, 2]).numpy()
     assert len(set(chosen)) == sum(expected)
     assert ((matches[chosen] == 0).sum(), (matches[chosen] == BACKGROUND).sum()) == expected
 
 
 def test_sampling_is_uniform_and_depends_on_the_seed_alone():
     matches = np.full(10, BACKGROUND, np.int32)
-    draws = [sample(matches, ONE_GROUP, 5, 0.5, [0, seed]).numpy() for seed in range(200)]
+    draws = [Sampler(5, 0.5)(matches, ONE_CLASS, [0, seed]).numpy() for seed in range(200)]
     assert np.abs(np.bincount(np.concatenate(draws)) - 100).max() < 25
-    np.testing.assert_array_equal(sample(matches, ONE_GROUP, 5, 0.5, [0, 7]), draws[7])
+    np.testing.assert_array_equal(Sampler(5, 0.5)(matches, ONE_CLASS, [0, 7]), draws[7])
 
 
-def test_a_rare_group_is_sampled_as_often_as_a_common_one():
+def test_a_rare_class_is_sampled_as_often_as_a_common_one():
     matches = np.array([0] * 500 + [1] * 400 + [2] * 100, np.int32)
-    drawn = np.concatenate([matches[sample(matches, tf.constant([7, 7, 3]), 20, 1, [0, seed])] for seed in range(30)])
+    drawn = np.concatenate(
+        [
+            matches[Sampler(20, 1, balance_classes=True)(matches, tf.constant([7, 7, 3]), [0, seed])]
+            for seed in range(30)
+        ]
+    )
     assert 0.42 < np.mean(drawn == 2) < 0.55
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_nms_equals_the_greedy_rule(seed):
+def test_nms_equals_the_greedy_rule(seed, monkeypatch):
     random = np.random.default_rng(seed)
     regions, scores = random_boxes(random, 200, -20, 20, 40), random.random(200, np.float32)
     groups = random.choice([0, 1, 16, 90], 200).astype(np.int32)
@@ -95,12 +134,23 @@ def test_nms_equals_the_greedy_rule(seed):
     for index in np.argsort(-scores):
         if not any(groups[other] == groups[index] and iou[other, index] > 0.4 for other in kept):
             kept.append(index)
-    assert nms(regions, scores, groups, 0.4, 200).numpy().tolist() == kept
-    assert nms(regions, scores, groups, 0.4, 5).numpy().tolist() == kept[:5]
+    monkeypatch.setattr("tfdet.ops.nms._BLOCK", 16)
+    for suppress in (nms, nms_in_blocks):
+        for keep in (5, 30, 200):
+            assert suppress(regions, scores, groups, 0.4, keep).numpy().tolist() == kept[:keep]
 
 
-def test_nms_of_nothing():
-    assert nms(NO_BOXES, tf.zeros([0]), tf.zeros([0], tf.int32), 0.5, 10).shape == (0,)
+def test_the_last_nms_is_never_given_more_than_a_block_and_the_survivors(monkeypatch):
+    given, suppress = [], tf.image.non_max_suppression
+    monkeypatch.setattr(tf.image, "non_max_suppression", lambda *parts: given.append(len(parts[0])) or suppress(*parts))
+    copies = tf.tile(strips((0, 1)), [30_000, 1])
+    assert nms_in_blocks(copies, tf.ones([30_000]), tf.zeros([30_000], tf.int32), 0.5, 100).numpy().tolist() == [0]
+    assert max(given) < 10_000 and sum(given) >= 30_000
+
+
+@pytest.mark.parametrize("suppress", [nms, nms_in_blocks])
+def test_nms_of_nothing(suppress):
+    assert suppress(NO_BOXES, tf.zeros([0]), tf.zeros([0], tf.int32), 0.5, 10).shape == (0,)
 
 
 def bin_weights(low, high, cells, size, samples, aligned):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfdet.core.geometry import first_cell_anchors
 from tfdet.ops import boxes
 from tfdet.ops.anchors import anchor_grid
-from tfdet.ops.matching import match
+from tfdet.ops.matching import Matcher
 from tfdet.ops.nms import nms
 from tfdet.ops.roi_align import pyramid_levels, pyramid_roi_align, roi_align
 
@@ -87,5 +87,5 @@ def test_anchors(ops):
 
 def test_matching(ops):
     objects, anchors = ops["matcher/gt_boxes"], ops["anchors/all"]
-    np.testing.assert_array_equal(match(objects, anchors, 0.7, 0.3, rescue=True), ops["matcher/rpn"])
-    np.testing.assert_array_equal(match(objects, anchors, 0.5, 0.5, rescue=False), ops["matcher/roi"])
+    np.testing.assert_array_equal(Matcher(0.7, 0.3, True)(objects, anchors), ops["matcher/rpn"])
+    np.testing.assert_array_equal(Matcher(0.5, 0.5)(objects, anchors), ops["matcher/roi"])

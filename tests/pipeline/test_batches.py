@@ -7,7 +7,7 @@ from tests.serving.toys import eventually
 from tfdet import runtime
 from tfdet.config import resolve
 from tfdet.core.records import Box, Record
-from tfdet.models.structures import PADDING, UNSURE
+from tfdet.models.structures import IGNORE_REGION, PADDING
 from tfdet.pipeline.augment import augment
 from tfdet.pipeline.batches import TrainingBatches
 from tfdet.pipeline.order import plan_batches
@@ -83,7 +83,7 @@ def test_with_augmentation_off_a_picture_is_only_resized(records):
     np.testing.assert_array_equal(batch.images.pixels, [np.asarray(Image.open(records[0].path))] * 2)
 
 
-@pytest.mark.parametrize(("rule", "difficult_id"), [("ignore", UNSURE), ("train", 0)])
+@pytest.mark.parametrize(("rule", "difficult_id"), [("ignore", IGNORE_REGION), ("train", 0)])
 def test_no_label_is_dropped(records, rule, difficult_id):
     boxes = (
         *[Box("b", (1, 1, 2, 2))] * 298,
@@ -92,7 +92,7 @@ def test_no_label_is_dropped(records, rule, difficult_id):
     )
     pair = [Record("", (90, 60), own, records[0].path) for own in (boxes, ())]
     (batch,) = batches(pair, {"train.steps": 1, "loss.difficult": rule})
-    assert sorted(batch.objects.class_ids.tolist()) == [[PADDING] * 300, [*[1] * 298, difficult_id, UNSURE]]
+    assert sorted(batch.objects.class_ids.tolist()) == [[PADDING] * 300, [*[1] * 298, difficult_id, IGNORE_REGION]]
 
 
 def test_each_epoch_shows_every_image_in_batches_of_one_shape():
@@ -131,3 +131,13 @@ def test_batches_are_read_ahead_while_sums_are_repeatable(records, monkeypatch):
         feed = runtime.reading_ahead(made.dataset())
         next(feed)
         eventually(lambda: 2 in steps, seconds=30)
+
+
+def test_training_stretches_16_bits_by_the_setting(tmp_path):
+    Image.fromarray(np.tile(np.uint16([7550, 7782]).repeat(32), (64, 1))).save(tmp_path / "a.tif")
+    records = [Record("a.tif", (64, 64), (Box("b", (0, 0, 32, 64)),), tmp_path / "a.tif")]
+    for stretch, levels in ((True, [0, 255]), (False, [29, 30])):
+        (batch,) = batches(
+            records, {"input.autocontrast": stretch, "augment.colour": 0, "augment.scale": 0}, first_step=7
+        )
+        assert np.unique(batch.images.pixels).tolist() == levels

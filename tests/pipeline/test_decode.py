@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from tests.image_variants import whole_files
 from tfdet.core import images
 from tfdet.core.refusals import DAMAGED
-from tfdet.pipeline.decode import decode_image, decode_now, reason
+from tfdet.pipeline.decode import decode_image, decode_now, reason, with_places
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (21, 30, 4), np.uint8)
 PICTURE = Image.fromarray(PIXELS).convert("RGB")
@@ -67,36 +68,42 @@ def patched(file, at, replacement):
     return file[:at] + replacement + file[at + len(replacement) :]
 
 
-@pytest.mark.parametrize(
-    ("format", "mode", "options"),
-    [
-        *[("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")],
-        ("JPEG", "RGB", {"progressive": True}),
-        ("JPEG", "RGB", {"subsampling": 0, "quality": 100}),
-        ("JPEG", "RGB", {"subsampling": 1, "restart_marker_blocks": 1}),
-        ("MPO", "RGB", {"save_all": True, "append_images": [PICTURE.rotate(90)]}),
-        *[("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
-        ("PNG", "P", {"transparency": 3}),
-        ("PNG", "RGB", {"transparency": tuple(PIXELS[0, 0, :3].tolist())}),
-        *[("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P")],
-        ("GIF", "L", {}),
-        ("GIF", "P", {"interlace": False}),
-        ("GIF", "P", {"transparency": 3, "comment": "long, " * 100, "loop": 0}),
-        ("WEBP", "RGB", {}),
-        ("WEBP", "RGB", {"lossless": True}),
-        ("WEBP", "RGBA", {}),
-        ("WEBP", "RGBA", {"lossless": True}),
-    ],
-)
-def test_pixels_are_pillows(format, mode, options):
-    picture = Image.fromarray(PIXELS) if "A" in mode else PICTURE
-    file = saved(format, picture.convert(mode), **options)
-    np.testing.assert_array_equal(decoded(file), by_pillow(file))
+def test_pixels_are_those_that_python_reads():
+    wrong = [
+        name
+        for name, file in whole_files(0)
+        if not name.startswith("BMP 1 ") and not np.array_equal(decode_now(file, True), images.open_upright(file))
+    ]
+    assert wrong == []
 
 
-def test_sixteen_bit_png_keeps_its_high_byte():
-    file = saved("PNG", Image.fromarray(np.array([[0x00FF, 0x1234, 0xFFFF]], np.uint16)))
-    assert decoded(file).tolist() == [[[0] * 3, [0x12] * 3, [0xFF] * 3]]
+def test_sixteen_bits_are_stretched_only_by_the_setting_and_only_if_narrow():
+    narrow, wide = (saved("PNG", Image.fromarray(np.uint16([[1200, 1600, top]]))) for top in (3200, 0xFFFF))
+    assert decoded(narrow)[0, :, 0].tolist() == [4, 6, 12]
+    assert decode_image(narrow, True).numpy()[0, :, 0].tolist() == [0, 51, 255]
+    assert decode_image(wide, True).numpy()[0, :, 0].tolist() == [4, 6, 255]
+
+
+def test_a_bmp_with_an_alpha_mask_is_laid_on_white():
+    header = struct.pack("<IiiHHI20x4I", 56, 2, 1, 1, 32, 3, 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    file = b"BM" + struct.pack("<I4xI", 78, 70) + header + bytes([0, 0, 0, 0, 255, 100, 0, 51])
+    assert decoded(file).tolist() == np.asarray(images.open_upright(file)).tolist() == [[[255] * 3, [204, 224, 255]]]
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options):
+    file = saved("JPEG", **options)
+    for same in (file[:-1], file[:-2], file + b"a trailer \xff\xda"):
+        np.testing.assert_array_equal(decoded(same), by_pillow(file))
+    assert refusal(file[:-8]) == DAMAGED
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_refusal_names_the_files_place_in_the_call(format):
+    assert with_places(tf.constant([b"a"])).numpy().tolist() == [[b"a", b""]]
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        decode_image(saved(format)[:-60], False, with_places(tf.constant([b""] * 3))[2, 1])
+    assert reason(caught.value) == f"Image 2 of the call (from 0): {DAMAGED}"
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -208,7 +208,7 @@ def test_without_outputs_frames_are_printed_with_times_and_tracks(monkeypatch, t
         (["x/0.png", "x/1.png", "--link"], "name their folder"),
         (["x", "a.mp4", "--mot", "t.txt"], "holds one clip"),
         (["a.mp4", "--mot", "a.mp4"], "is an input"),
-        (["x", "--mot", "a.mp4"], "is not MOT text"),
+        (["x", "--mot", "a.mp4"], "is not this command's earlier output"),
         (["x", "--mot", "r.json"], "cannot be both"),
         (["x", "--mot", "x"], "is a folder"),
     ],

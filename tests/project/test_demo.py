@@ -1,4 +1,4 @@
-"""What `make demo` runs, and then its model asked the same thing in all four ways."""
+"""What `make demo` runs: the default recipe from ImageNet weights, through every command."""
 
 import json
 import subprocess
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import tfdet
 from tests.standin import share_matched
 
 pytestmark = pytest.mark.slow
@@ -27,17 +26,12 @@ def test_it_learns_and_leaves_pictures(demo):
     )
 
 
-def test_the_run_its_export_and_both_protocols_agree(demo):
-    images = sorted((demo / "data/JPEGImages").iterdir())[:8]
-    expected = tfdet.load(demo / "run", settings={"precision": "float32"}).detect(images, threshold=0)
-    assert sum(map(len, expected)) >= 8
-    words = ["serve", demo / "export/shapes", "--host=127.0.0.1", "--port=0", "--rest-api-port=0"]
-    with subprocess.Popen([sys.executable, "-m", "tfdet", *words], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            for model in (demo / "export/shapes", server.stdout.readline().strip(), server.stdout.readline().strip()):
-                for ours, theirs in zip(expected, tfdet.load(model).detect(images, threshold=0), strict=True):
-                    assert len(ours) == len(theirs)
-                    pair = [(found.boxes, found.scores, found.labels) for found in (ours, theirs)]
-                    assert not len(ours) or share_matched(*pair) == share_matched(*pair[::-1]) == 1
-        finally:
-            server.terminate()
+def test_the_run_and_its_export_over_both_protocols_agree(demo):
+    def found(name):
+        records = json.loads((demo / f"detections/{name}.json").read_text())["records"]
+        return [[[box[part] for box in record["boxes"]] for part in ("box", "score", "label")] for record in records]
+
+    assert sum(len(boxes) for boxes, _, _ in found("run")) >= 3
+    for protocol in ("rest", "grpc"):
+        for ours, theirs in zip(found("run"), found(protocol), strict=True):
+            assert ours == theirs or share_matched(ours, theirs) == share_matched(theirs, ours) == 1

@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "export/README.md", ROOT / "serving/README.md"]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", *MANUAL, ROOT / "export/README.md", ROOT / "serving/README.md"]
 
 
 def test_the_settings_reference_is_current():
     page = runpy.run_path(str(ROOT / "docs/settings_table.py"))["page"]()
-    assert page == (ROOT / "docs/settings.md").read_text(encoding="utf-8"), "run: python docs/settings_table.py"
+    stored = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
+    assert page == stored, "run: python docs/settings_table.py"
     assert "| None" not in page
 
 
@@ -29,4 +31,12 @@ def test_links_to_sections_name_a_heading(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in MANUAL if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
+
+
+def test_pages_that_code_and_messages_name_exist():
+    folders = ("tfdet", "configs", "examples", "serving", "benchmarks")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in (".py", ".yaml")]
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text(encoding="utf-8"))}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []

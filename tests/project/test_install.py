@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
+QUICKLY = ["--no-deps", "--no-compile"]
+pytestmark = pytest.mark.slow
 
 
 def run(*words, cwd):
@@ -34,7 +35,8 @@ def clone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(clone):
-    run(sys.executable, "-m", "build", cwd=clone)  # By way of the source distribution, so that is checked too.
+    # By way of the source distribution, so that is checked too. The tests' own setuptools builds both.
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=clone)
     return next((clone / "dist").glob("*.whl"))
 
 
@@ -44,12 +46,12 @@ def test_the_wheel_holds_every_module_and_recipe(clone, wheel):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("tfdet/")} == expected
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_an_installed_copy_trains_and_predicts(source, clone, wheel, tmp_path, tiny_settings):
     home = tmp_path / "venv"
     venv.create(home)
     target = wheel if source == "wheel" else f"git+{clone.as_uri()}"
-    run(sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-deps", target, cwd=tmp_path)
+    run(sys.executable, "-m", "pip", "--python", home / "bin/python", "install", *QUICKLY, target, cwd=tmp_path)
     # The dependencies are borrowed, to save gigabytes. A path added this way brings no editable install with it.
     (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     assert run(home / "bin/python", "-c", "import tfdet; print(tfdet.__file__)", cwd=tmp_path).stdout.startswith(

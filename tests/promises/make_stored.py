@@ -22,8 +22,7 @@ from tests.promises.small import SMALL
 from tests.standin import random_resnet
 from tfdet.core import results
 from tfdet.core.detections import as_record
-from tfdet.data.demo import write_images
-from tfdet.data.demo_clips import write_clips
+from tfdet.data.demo import write_clips, write_images
 from tfdet.runs import exports, folder
 from tfdet.train.job import train
 from tfdet.train.plan import Request

@@ -21,7 +21,7 @@ import tfdet
 from tfdet import studio
 from tfdet.__main__ import VERBS
 from tfdet.config import Settings
-from tfdet.config.settings import DETECTORS, RESNETS
+from tfdet.config.parts import BACKBONES, ROI_HEADS, TEMPORAL_METHODS
 from tfdet.core import command
 from tfdet.core.records import Box
 from tfdet.studio.history import History
@@ -58,6 +58,7 @@ def of_parser(parser):
 
 def of_function(name, function):
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    parameters = [each for each in parameters if not each.name.startswith("_")]
     needed = []
     for place, each in enumerate(parameters, 1):
         parts = [each.kind.description + f" {place}" * (each.kind < each.VAR_POSITIONAL)]
@@ -111,7 +112,11 @@ def of_studio():
 
 def current():
     lines = {*of_settings(Settings()), *of_studio()}
-    for key, names in (("model.type", DETECTORS), ("model.backbone.name", RESNETS)):
+    for key, names in (
+        ("model.type", TEMPORAL_METHODS),
+        ("model.backbone.name", BACKBONES),
+        ("model.roi.type", ROI_HEADS),
+    ):
         lines.update(f"setting {key} may be {name}" for name in names)
     lines.update(f"recipe {path.stem}" for path in RECIPES.glob("*.yaml"))
     with mock.patch.object(command, "run", lambda parser, argv, work: parser):

@@ -10,7 +10,7 @@ from tests.promises import surface
 def test_nothing_public_has_gone_or_changed():
     pinned = surface.pinned()
     assert {line.split()[0].split(".")[0] for line in pinned} == {"tfdet", "setting", "recipe"}
-    assert sorted(pinned - surface.current()) == [], "see docs/compatibility.md"
+    assert sorted(pinned - surface.current()) == [], "see docs/reference/compatibility.md"
 
 
 def test_everything_public_is_pinned():

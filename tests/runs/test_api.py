@@ -52,6 +52,34 @@ def test_reaching_the_limit_on_detections_is_said_once(capsys):
         assert capsys.readouterr().err.count("detect.max_detections") == warnings
 
 
+def test_too_few_proposals_for_the_objects_is_said_once(capsys):
+    class Crowded:
+        classes, threshold, max_proposals = ("dot",), 0.5, 8
+
+        def predict(self, files):
+            scores = [[0.9, 0.8, self.third, 0.1]]
+            return {"boxes": np.ones((1, 4, 4)), "scores": scores, "class_ids": [[0] * 4], "num_detections": [4]}
+
+    backend = Crowded()
+    detector = tfdet.Detector(backend)
+    for backend.third, warnings in ((0.4, 0), (0.7, 1), (0.7, 0)):
+        detector.detect(Image.new("RGB", (4, 4)))
+        assert capsys.readouterr().err.count("limit of 8 proposals") == warnings
+
+
+def test_a_run_and_its_export_know_their_proposals_and_only_the_run_has_a_model(detector, tiny_export):
+    exported = tfdet.load(tiny_export)
+    assert (
+        detector._backend.max_proposals == exported._backend.max_proposals == detector.model.settings.detect.proposals
+    )
+    with pytest.raises(tfdet.Error, match="no Keras model"):
+        exported.export("again")
+
+
+def test_dir_shows_the_public_names():
+    assert {"load", "fit", "build_model", "dataset", "Detector", "Detections", "Error"} <= set(dir(tfdet))
+
+
 def test_mistakes_raise_our_error(detector, path, tmp_path):
     (tmp_path / "cut.jpg").write_bytes(path.read_bytes()[:900])
     for image, message in [(tmp_path / "cut.jpg", "cut.jpg"), (tmp_path / "no.jpg", "no.jpg"), (3, "not int")]:
@@ -59,6 +87,10 @@ def test_mistakes_raise_our_error(detector, path, tmp_path):
             detector.detect(image)
     with pytest.raises(tfdet.Error, match="from 0 to 1"):
         detector.detect(path, threshold=50)
-    for model, message in [(tmp_path, "neither a run"), (tmp_path / "no", "does not exist"), (path, "is a file")]:
+    for model, message in [
+        (tmp_path, "neither a run"),
+        (tmp_path / "no", "does not exist"),
+        (path, "is not a .keras file"),
+    ]:
         with pytest.raises(tfdet.Error, match=message):
             tfdet.load(model)

@@ -108,6 +108,13 @@ def test_a_refused_image_gives_the_reason_alone(server, protocol):
 
 
 @both
+def test_the_server_says_which_image_of_a_call_is_bad(server, protocol):
+    with closing(connect(getattr(server, protocol))) as model, pytest.raises(Error) as caught:
+        model.predict([toys.png(8, 6), b"words", toys.png(8, 6)])
+    assert str(caught.value) == f"Image 1 of the call (from 0): {toys.REFUSAL}"
+
+
+@both
 @pytest.mark.parametrize("suffix", ["z", "/versions/7"])
 def test_a_missing_model_or_version_is_unreachable(server, protocol, suffix):
     with pytest.raises(Unreachable, match="Servable not found.*Check the model's name"):

@@ -74,6 +74,17 @@ def test_batching_is_ready_but_off():
         assert "enable_batching" not in (SERVING / name).read_text()
 
 
+def test_every_server_has_onednn_and_does_not_retry_a_broken_version():
+    (entry,) = instructions(SERVING / "Dockerfile", "ENTRYPOINT")
+    assert "--max_num_load_retries=0" in json.loads(entry)
+    assert instructions(SERVING / "Dockerfile", "ENV") == ["TF_ENABLE_ONEDNN_OPTS=1"]
+    # The others inherit both, as long as they run this image with its entry point.
+    studio = yaml.safe_load((SERVING / "compose.studio.yaml").read_text())["services"]["detector"]
+    assert {each["image"] for each in (COMPOSE, studio, CONTAINER)} == {"tfdet-serving:2.20.0"}
+    assert "entrypoint" not in COMPOSE | studio and "command" not in CONTAINER
+    assert studio["environment"]["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+
+
 def test_every_settings_file_that_is_named_is_in_the_image():
     named = {
         name

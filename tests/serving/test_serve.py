@@ -1,7 +1,7 @@
 """The command, and the built-in server's life: versions coming and going, and stopping."""
 
 import json
-import os
+import platform
 import shutil
 import signal
 import socket
@@ -23,6 +23,7 @@ from tests.serving import toys
 from tfdet import Error
 from tfdet.client import connect
 from tfdet.core.detections import from_outputs
+from tfdet.runtime.devices import cpu_has
 from tfdet.serve.__main__ import main
 from tfdet.serve.model import Model
 
@@ -208,11 +209,12 @@ def test_a_busy_port_is_named_with_its_flag(base, busy, free, capsys):
 
 def test_the_real_server_is_run_with_its_flags_and_a_warning(base, tmp_path):
     stand_in = tmp_path / "tensorflow_model_server"
-    stand_in.write_text(f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(7)\n")
+    shown = "sys.argv[1:] + [f'{name}={value}' for name, value in os.environ.items()]"
+    stand_in.write_text(f"#!{sys.executable}\nimport json, os, sys\nprint(json.dumps({shown}))\nsys.exit(7)\n")
     stand_in.chmod(0o755)
     done = subprocess.run(
         [*toys.SERVE, f"{base.name}/", "--port", "0", "--rest-api-port", "0"],
-        env={**os.environ, "PATH": str(tmp_path), "PYTHONPATH": str(toys.ROOT)},
+        env={"PATH": str(tmp_path), "PYTHONPATH": str(toys.ROOT)},
         cwd=base.parent,
         capture_output=True,
         text=True,
@@ -225,6 +227,9 @@ def test_the_real_server_is_run_with_its_flags_and_a_warning(base, tmp_path):
     assert over_grpc == f"grpc://127.0.0.1:{flags['--port']}/my%20pets%20%C3%A9"
     assert "0" not in (flags["--port"], flags["--rest_api_port"])
     assert (flags["--enable_batching"], flags["--rest_api_timeout_in_ms"]) == ("false", "3600000")
+    assert flags["--max_num_load_retries"] == "0"
+    onednn = "1" if cpu_has("AVX512_SKX") else "0"
+    assert flags.get("TF_ENABLE_ONEDNN_OPTS") == (onednn if platform.machine() == "x86_64" else None)
     assert "every network interface" in done.stderr
 
 

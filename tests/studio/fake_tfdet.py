@@ -1,4 +1,4 @@
-"""Stands in for `tfdet train`, `evaluate` and `serve`, and starts in a few milliseconds.
+"""Stands in for `tfdet train`, `evaluate`, `predict` and `serve`, and starts in a few milliseconds.
 
 A model is its classes and a skill. It scores its skill on each class it knows, and finds the top left quarter of any
 PNG. The folder in FAKE_TFDET has the plan for the next training, and a record of every call.
@@ -53,6 +53,29 @@ def evaluate(flags, home):
     Path(flags["--json"]).write_text(json.dumps({"AP": mean, "AP50": mean, "per_class": per_class}))
 
 
+def predict(flags, home):
+    """As owlvit, which finds the first class in the right half of any PNG."""
+    if (home / "offline").exists():
+        sys.exit("error: Cannot download the weights.")
+    wait_while_held(home, "predict")
+    label = flags[flags["--json"]].removeprefix("--classes=")
+    records, problems = [], []
+    for path in Path(flags["owlvit"]).iterdir():
+        if (content := path.read_bytes()).startswith(b"\x89PNG"):
+            width, height = png_size(content)
+            box = {"label": label, "box": [width / 2, 0, width, height], "score": 0.25}
+            records.append({"image": path.name, "size": [width, height], "boxes": [box]})
+        else:
+            problems.append({"file": path.name, "kind": "bad-image", "reason": "Not an image."})
+    Path(flags["--json"]).write_text(json.dumps({"records": records, "problems": problems}))
+    print("Wrote the results.")
+    sys.exit(len(problems) > 0)
+
+
+def png_size(content):
+    return int.from_bytes(content[16:20]), int.from_bytes(content[20:24])
+
+
 def serve(flags, _):
     from loopback import new_server
 
@@ -77,8 +100,7 @@ def answer(base, request):
     body, classes = json.loads(request.body), models[asked]["classes"]
     if body["signature_name"] == "describe":
         return 200, {"outputs": [json.dumps({"format": 1, "kind": "image", "classes": classes, "threshold": 0.2})]}
-    header = b64decode(body["inputs"]["images"][0]["b64"])
-    width, height = int.from_bytes(header[16:20]), int.from_bytes(header[20:24])
+    width, height = png_size(b64decode(body["inputs"]["images"][0]["b64"]))
     boxes, scores = [[0, 0, width / 2, height / 2], [0, 0, width, height]], [models[asked]["skill"], 0.125]
     row = {"boxes": boxes, "scores": scores, "labels": classes[:1] * 2, "class_ids": [0, 0], "num_detections": 2}
     return 200, {"outputs": {name: [value] for name, value in row.items()}}
@@ -89,4 +111,4 @@ if __name__ == "__main__":
     with (home / "calls").open("a") as calls:
         calls.write(json.dumps({"words": words, "pid": os.getpid(), "environment": list(os.environ)}) + "\n")
     flags = dict(pairwise(words))
-    {"train": train, "evaluate": evaluate, "serve": serve}[words[0]](flags, home)
+    {"train": train, "evaluate": evaluate, "predict": predict, "serve": serve}[words[0]](flags, home)

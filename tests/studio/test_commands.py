@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.serving.toys import eventually
+from tests.serving.toys import eventually, save_detector
 from tfdet.serve.ports import LOOPBACK, listen
 
 PARENT = """
@@ -19,14 +19,15 @@ Commands().run(Path(sys.argv[1]), *sys.argv[2:])
 
 
 @pytest.mark.slow
-def test_a_killed_backend_leaves_its_servers_port_free(tiny_export, tmp_path):
+def test_a_killed_backend_leaves_its_servers_port_free(tmp_path):
     def is_taken():
         with socket.socket() as client:
             return client.connect_ex((LOOPBACK, port)) == 0
 
+    save_detector(tmp_path / "pets/1", ["cat"])
     with listen(LOOPBACK, 0, "--port") as listener:
         port = listener.getsockname()[1]
-    words = ["serve", tiny_export.parent, "--host", LOOPBACK, "--port", "0", "--rest-api-port", str(port)]
+    words = ["serve", tmp_path / "pets", "--host", LOOPBACK, "--port", "0", "--rest-api-port", str(port)]
     with subprocess.Popen([sys.executable, "-c", PARENT, tmp_path / "log", *words]) as parent:
         try:
             eventually(is_taken)

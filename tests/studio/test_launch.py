@@ -1,9 +1,9 @@
 """Creating the project, and the command's refusals."""
 
 import io
-import signal
 import stat
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -15,9 +15,7 @@ from tfdet.studio.__main__ import main
 
 
 @pytest.fixture
-def refusal(loop, capsys, monkeypatch):
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
+def refusal(loop, capsys):
     def refusal(*words):
         assert main(loop.words("--once", *words)) == 1
         message = capsys.readouterr().err.splitlines()[-1]
@@ -87,7 +85,10 @@ def test_a_folder_of_the_users_or_of_another_project_is_left_alone(refusal, loop
     assert "belongs to project 1, created today" in refusal()
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "Upgrade tfdet"), ('{"live": "yes"}', "is damaged")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('{"format": 2}', "Upgrade tfdet"), ('{"live": "yes"}', "is damaged"), ('{"loss": [1]}', "is not the history")],
+)
 def test_a_history_that_cannot_be_read_is_not_replaced(refusal, loop, text, message):
     loop.folder.path.mkdir()
     (path := loop.folder.path / "history.json").write_text(text)
@@ -101,3 +102,11 @@ def test_the_secret_is_made_once_and_kept_private(loop, monkeypatch):
     monkeypatch.setenv(SECRET_VARIABLE, "short")
     with pytest.raises(Error, match="8 or more"):
         loop.folder.secret()
+
+
+def test_twelve_bits_in_sixteen_are_uploaded_as_the_model_sees_them(loop, studio):
+    (photos := loop.home / "photos").mkdir()
+    Image.fromarray(np.uint16([[0, 4095]] * 2)).save(photos / "a.png")
+    loop.once("--images", photos)
+    (upload,) = studio.files.values()
+    assert Image.open(io.BytesIO(upload)).getextrema() == ((0, 255),) * 3

@@ -31,7 +31,7 @@ from tfdet.studio.project import Project
 
 pytestmark = pytest.mark.studio
 
-SETTINGS = ["precision=float32", "input.min_size=128", "train.validations=1"]
+SETTINGS = ["precision=float32", "input.min_size=128", "train.frozen_stages=5", "train.validations=1"]
 ROUND_SECONDS = 1500
 
 

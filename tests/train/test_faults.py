@@ -14,22 +14,11 @@ from tfdet.config import resolve
 from tfdet.core.records import Record
 from tfdet.pipeline.batches import TrainingBatches
 from tfdet.runs import Run
-from tfdet.train import stopping
 from tfdet.train.__main__ import main
-from tfdet.train.faults import minding_memory, read_batch
+from tfdet.train.loop import explaining_out_of_memory, read_batch
 from tfdet.train.trainer import Trainer
 
 STEPS = {"train.steps": 12, "train.validations": 3}
-
-
-def test_a_signal_waits_but_a_second_ctrl_c_does_not():
-    with stopping.deferred() as asked_to_stop:
-        assert not asked_to_stop()
-        for number in (signal.SIGTERM, signal.SIGTERM, signal.SIGINT):
-            signal.raise_signal(number)
-        assert asked_to_stop()
-        with pytest.raises(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize("kept", [None, 0, 0.8], ids=["gone", "empty", "cut short"])
@@ -49,7 +38,10 @@ def test_the_one_unreadable_file_of_a_batch_is_named(tiny_data, tmp_path, kept):
     [({}, "train.device_batch_size", "supports"), (MEGA | {"train.device_batch_size": 1}, "train.supports", "batch")],
 )
 def test_running_out_of_memory_names_the_settings_that_would_help(layer, named, unnamed):
-    with pytest.raises(tfdet.Error, match=f"^Out of memory. Lower .*{named}") as caught, minding_memory(resolve(layer)):
+    with (
+        pytest.raises(tfdet.Error, match=f"^Out of memory. Lower .*{named}") as caught,
+        explaining_out_of_memory(resolve(layer)),
+    ):
         np.empty([2**25, 2**25])
     assert unnamed not in str(caught.value)
 
@@ -104,15 +96,17 @@ class TestInARun:
 
         def spoil(trainer, batch):
             if trainer.step == 5:
-                trainer.model.predictor.classes.bias.assign(trainer.model.predictor.classes.bias * np.nan)
+                trainer.model.roi_heads.stage.predictor.classes.bias.assign(
+                    trainer.model.roi_heads.stage.predictor.classes.bias * np.nan
+                )
                 signal.raise_signal(signal.SIGTERM)
             return update(trainer, batch)
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Trainer, "update", spoil)
-            assert main(words(tiny_data, tmp_path, STEPS)) == 1
+            assert main(words(tiny_data, tmp_path, STEPS)) == 130
         said, run = capsys.readouterr().err, Run.open(tmp_path)
-        assert "At step 6, on " in said and "not finite: roi_class." in said
+        assert "the loss (roi_class) was not finite" in said and "saved as it was at step 4" in said
         assert run.state()["step"] == run.best["step"] == 4
         assert main(words(tiny_data, tmp_path, STEPS)) == 0
         self.assert_as_whole(tmp_path, whole)
@@ -121,7 +115,7 @@ class TestInARun:
     def test_a_diverging_video_model_is_stopped_in_the_same_way(self, tiny_clips, tmp_path, capsys, kind):
         wild = {"train.learning_rate": 1e30, "train.flow_steps": 0, "model.flow.width": 2, "model.roi.samples": 0}
         assert main(words(tiny_clips, tmp_path, MEGA, wild, {"model.type": kind, "train.steps": 12})) == 1
-        assert "error: At step 2, on " in capsys.readouterr().err
+        assert "At the first, step 2, on " in capsys.readouterr().err
 
     def test_the_remedy_for_running_out_of_memory_works(self, tiny_data, tmp_path, capsys):
         greedy = {"model.backbone.name": f"{__name__}:Greedy", "train.steps": 2}

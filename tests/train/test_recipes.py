@@ -1,4 +1,4 @@
-"""The shipped recipes: the default learns, and the published ones say what they are and run."""
+"""The shipped recipes: the default learns from scratch, and the published ones say what they are and run."""
 
 import math
 import pickle
@@ -7,25 +7,14 @@ import shutil
 import pytest
 from safetensors.numpy import save_file
 
-import tfdet
 from tests.standin import msra_blobs, random_resnet
-from tfdet import data, metrics
 from tfdet.config import load_recipe, resolve, shipped_recipes
-from tfdet.config.settings import DETECTORS
+from tfdet.config.parts import TEMPORAL_METHODS
 from tfdet.data.demo import write_images
-from tfdet.evaluate.detect import detect_records
 from tfdet.train.job import train
 from tfdet.train.plan import Request
 
-PUBLISHED = sorted(set(shipped_recipes()) - set(DETECTORS))
-
-
-def test_the_default_recipe_learns_from_imagenet_weights(tmp_path):
-    write_images(tmp_path / "data", count=100, size=(128, 96))
-    overrides = {"train.steps": 100, "train.validations": 1, "train.frozen_stages": 5, "input.min_size": 128}
-    run = train(Request([tmp_path / "data"], tmp_path / "run", overrides=overrides))
-    unseen = data.read([tmp_path / "data"]).split("test")
-    assert metrics.score(unseen, detect_records(tfdet.load(run.path), unseen), run.classes)["AP50"] > 0.6
+PUBLISHED = sorted(set(shipped_recipes()) - {*TEMPORAL_METHODS, "cascade_rcnn"})
 
 
 @pytest.mark.slow

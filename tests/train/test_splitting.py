@@ -9,13 +9,14 @@ from tfdet.train.__main__ import main
 
 pytestmark = pytest.mark.slow
 
-# Three images split unevenly. The RPN draws its samples at random, the box head cannot fill its quota, group norm
+# Three images split unevenly. The RPN draws its samples at random, the box head has too few candidates, group norm
 # sees the padding, and the gradient is clipped.
 ONE_STEP = {
     "train.steps": 1,
     "train.batch_size": 3,
     "train.clip_norm": 0.5,
     "train.weight_decay": 0,
+    "train.frozen_stages": 1,
     "model.neck.norm": "group",
     "model.neck.channels": 64,
     "loss.rpn.samples": 16,
@@ -95,3 +96,16 @@ class TestFasterRCNN(Checks):
 @pytest.mark.exhaustive
 class TestMEGA(Checks):
     video = MEGA | {"train.supports.gradients": True}
+
+
+@pytest.mark.exhaustive
+def test_adamw_on_two_devices_takes_one_devices_steps(tiny_data, tmp_path):
+    adamw = ONE_STEP | {"train.optimizer": "adamw", "train.steps": 2, "train.weight_decay": 0.05}
+    assert main(words(tiny_data, tmp_path / "one", adamw)) == 0
+    (ended,) = together(words(tiny_data, tmp_path / "two", adamw, {"train.device_batch_size": 1}), devices=2)
+    assert ended.status == 0 and "on 2 devices in 2 passes" in ended.said, ended.said
+    one, two = (Run.open(tmp_path / name).state() for name in ("one", "two"))
+    for kind in ("first_moment/", "second_moment/", "model/", "adam/"):
+        names = [name for name in one if name.startswith(kind)]
+        first, second = (np.concatenate([state[name].ravel() for name in names]) for state in (one, two))
+        assert np.linalg.norm(first - second) < 1e-3 * np.linalg.norm(first), kind

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tfdet
 from tests.train.workers import after_step, write_voc
+from tfdet import data
 from tfdet.evaluate.__main__ import main as evaluate
 from tfdet.predict.__main__ import main as predict
 from tfdet.runs import Run
@@ -36,7 +37,8 @@ def test_a_run_folder_is_complete_and_can_be_moved(tiny_run, tiny_data, tmp_path
     scores = [row for row in run.history() if "AP" in row]
     assert [row["step"] for row in scores] == [2, 4] and run.best == max(scores[::-1], key=lambda row: row["AP"])
     assert {"train/loss", "val/AP"} <= set(EventAccumulator(str(moved / "tensorboard")).Reload().Tags()["tensors"])
-    assert all(name in (moved / "report.html").read_text(encoding="utf-8") for name in run.classes)
+    report = (moved / "report.html").read_text(encoding="utf-8")
+    assert all(words in report for words in (*run.classes, "What limits it", "Too few labels of", "Try next"))
     assert not [
         path
         for path in moved.iterdir()
@@ -46,6 +48,7 @@ def test_a_run_folder_is_complete_and_can_be_moved(tiny_run, tiny_data, tmp_path
     options = ["precision=float32", "--json", str(tmp_path / "out.json")]
     assert evaluate([str(moved), "--data", str(tiny_data), *options]) == 0
     assert json.loads((tmp_path / "out.json").read_text())["AP50"] == pytest.approx(run.best["AP50"])
+    (tmp_path / "out.json").unlink()
     image = next(tiny_data.rglob("*.jpg"))
     assert predict([str(moved), str(image), "--threshold", "0", *options]) == 0
     (record,) = json.loads((tmp_path / "out.json").read_text())["records"]
@@ -107,7 +110,8 @@ def test_a_generated_split_is_recorded_and_a_diverging_run_is_stopped(train, tmp
         write_voc(tmp_path / "data", str(number), (64, 64), [(9, 9, 40, 40)])
     assert train(tmp_path / "run", "train.learning_rate=1e30", "train.validations=1", data=tmp_path / "data") == 1
     said = capsys.readouterr().err
-    assert re.search(r"At step 2, on \d.png, \d.png, the loss is not finite: (rpn|roi)_", said), said
+    assert re.search(r"step 2, on \d.png, \d.png, the loss \((rpn|roi)_.* was not finite. Nothing has been", said), said
+    assert "clip_norm" not in said
     split = json.loads((tmp_path / "run/split.json").read_text())
     assert len(split["val"]) == 1 and sorted(split["train"] + split["val"]) == [f"{number}.png" for number in range(5)]
     with pytest.raises(tfdet.Error, match="written at the first validation"):
@@ -120,6 +124,7 @@ def test_a_generated_split_is_recorded_and_a_diverging_run_is_stopped(train, tmp
         (["model.roi.width=9"], "cannot resume with model.roi.width: 64 -> 9"),
         (["--val-split", "test"], "cannot resume with data.val_split: None -> test"),
         (["seed=5", "model.neck.channels=8"], "seed: 0 -> 5; model.neck.channels: 32 -> 8"),
+        (["train.optimizer=adamw"], "cannot resume with train.optimizer: sgd -> adamw"),
         (["input.min_size=64"], "No step is left to take with the changed settings"),
         (["--overwrite", "model.backbone.weights=null"], "does not fit model.backbone.weights=null, which needs 0"),
         (["--export", "models/3"], "names a version"),
@@ -141,7 +146,7 @@ def test_other_classes_cannot_resume(train, tiny_run, tmp_path, capsys):
     for name in "ab":
         write_voc(tmp_path, name, (64, 64), [(9, 9, 40, 40)])
     assert train(tiny_run, data=tmp_path) == 1
-    assert "-> ['dot']" in capsys.readouterr().err
+    assert "; with 'dot')" in capsys.readouterr().err
 
 
 def test_a_finished_run_is_not_passed_off_as_trained_on_other_data(train, tiny_run, tiny_data, tmp_path, capsys):
@@ -150,6 +155,14 @@ def test_a_finished_run_is_not_passed_off_as_trained_on_other_data(train, tiny_r
     listed.write_text("\n".join(listed.read_text().split()[1:]))
     assert train(tiny_run, data=data) == 1
     assert "changed data" in capsys.readouterr().err
+
+
+def test_a_run_keeps_its_generated_split_when_the_same_files_turn_out_to_have_others(tiny_data, tiny_run, tmp_path):
+    run = Run.open(shutil.copytree(tiny_run, tmp_path / "run"))
+    images = [record.image for record in data.read([tiny_data]).records]
+    run.save_split(images[3:], images[:3])
+    splits = make_plan(Request([tiny_data], run.path)).splits
+    assert [[record.image for record in side] for side in (splits.train, splits.val)] == [images[3:], images[:3]]
 
 
 def test_a_run_that_cannot_resume_is_not_overwritten_unasked(train, tiny_run, tmp_path, capsys):
@@ -169,6 +182,13 @@ def test_a_run_that_cannot_resume_is_not_overwritten_unasked(train, tiny_run, tm
         ("faster_rcnn_r50_fpn_coco", {"train.batch_size": 32}, 0.04),
         ("train: {batch_size: 4}", {"train.batch_size": 8}, 0.04),
         ("train: {learning_rate: 0.01}", {"train.batch_size": 8}, 0.04),
+        (None, {"train.optimizer": "adamw"}, 1e-3),
+        (None, {"train.optimizer": "adamw", "train.batch_size": 8}, 2e-3),
+        (None, {"train.optimizer": "adamw", "train.learning_rate": 0.02}, 0.02),
+        ("faster_rcnn_r50_fpn_coco", {"train.optimizer": "adamw"}, 1e-4),
+        ("{base: faster_rcnn_r50_fpn_coco, train: {optimizer: adamw}}", {}, 1e-4),
+        ("train: {optimizer: adamw, learning_rate: 0.003}", {}, 0.003),
+        ("train: {optimizer: adamw, learning_rate: 0.003}", {"train.optimizer": "sgd"}, 0.02),
     ],
 )
 def test_the_rate_follows_the_batch_once(tiny_data, tmp_path, recipe, overrides, rate):
@@ -177,11 +197,12 @@ def test_the_rate_follows_the_batch_once(tiny_data, tmp_path, recipe, overrides,
         recipe = str(file)
 
     def plan(**more):
-        backbone = {"model.backbone.name": "my_parts:Any", "model.backbone.weights": None}
+        backbone = {"model.backbone.name": "tests.promises.narrow:Narrow", "model.backbone.weights": None}
         return make_plan(Request([tiny_data], tmp_path, recipe, backbone | overrides | more))
 
     first = plan()
     Run.create(tmp_path, first.settings, first.classes).save_state({"step": np.array(1)})
     assert plan().resumed and first.settings.train.learning_rate == plan().settings.train.learning_rate == rate
     doubled = plan(**{"train.batch_size": 2 * first.settings.train.batch_size}).settings.train.learning_rate
-    assert doubled == (rate if "train.learning_rate" in overrides else 2 * rate)
+    growth = {"sgd": 2, "adamw": 2**0.5}[first.settings.train.optimizer]
+    assert doubled == pytest.approx(rate if "train.learning_rate" in overrides else growth * rate)

@@ -31,3 +31,13 @@ def test_a_shared_refinement_is_kept_whole():
 def test_another_backbone_is_refused():
     with pytest.raises(Error, match="backbone of old"):
         transfer(weights(1, 9) | {"backbone/c2/2/conv1/kernel": np.zeros(1)}, "a", weights(1, 0), "a", "old")
+
+
+def test_a_cascade_s_earlier_stages_start_from_the_old_head():
+    old, last = (weights(2, start, 1) | {"roi/dense/bias": np.full(2, start)} for start in (100, 0))
+    fresh = last | {f"stage1/{name}": values for name, values in last.items() if name.startswith(("roi", "pred"))}
+    result = transfer(old, "ab", fresh, "ba", "old")
+    assert result["stage1/roi/dense/bias"].tolist() == [100, 100]
+    assert (
+        result["stage1/predictor/classes/bias"].tolist() == result["predictor/classes/bias"].tolist() == [100, 102, 101]
+    )

@@ -56,7 +56,7 @@ def test_the_seed_decides_where_a_plug_in_starts_and_a_model_takes_each_image_as
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     small = {"model.neck.channels": 8, "model.roi.width": 8, "detect.proposals": 5, "precision": "float32"}
     own = {"model.backbone.name": "my_parts.backbone:Tiny", "model.type": "my_parts.aggregator:Echo"}
-    models = [build_model(resolve(small, own, {"seed": seed}), 2) for seed in (0, 0, 1)]
+    models = [build_model(resolve(small, own, {"seed": seed}), "ab") for seed in (0, 0, 1)]
     first, again, other = (get_weights(model)["aggregator/dense/kernel"] for model in models)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
@@ -75,7 +75,7 @@ def test_only_an_untrained_flownet_learns_synthetic_motion(plan):
 def test_init_turns_an_image_detector_into_a_video_one_with_all_its_weights(plan, tiny_run, recipe):
     chosen, old = plan(recipe, init=tiny_run), Run.open(tiny_run).weights()
     assert chosen.settings.model.type == (recipe or "mega") and chosen.settings.model.relation.start == "tracking"
-    model = build_model(chosen.settings, len(chosen.classes))
+    model = build_model(chosen.settings, chosen.classes)
     initialise(model, 0)
     weights = chosen.start(get_weights(model))
     for name, values in old.items():
@@ -96,4 +96,4 @@ def test_init_turns_an_image_detector_into_a_video_one_with_all_its_weights(plan
 )
 def test_mistakes_are_named(changes, message):
     with pytest.raises(Error, match=message):
-        build_model(resolve(changes), 2)
+        build_model(resolve(changes), "ab")

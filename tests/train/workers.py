@@ -25,7 +25,7 @@ MEGA = {
 }
 _PATIENCE = 900
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["tensorflow", "keras", "pytest", "tfdet.train.job", "tfdet.train.fit"])
+_context.set_forkserver_preload(["tensorflow", "keras", "pytest", "tfdet.train.job", "tfdet.train.loop"])
 
 
 class Ended(NamedTuple):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfdet.models.build import _precision
+from tfdet.models.build import using_precision
 from tfdet.models.video import attention
 from tfdet.models.video.aggregator import Rows
-from tfdet.models.video.detector import concat
 from tfdet.models.video.mega import MEGAHead
+from tfdet.models.video.nests import concat
 from tfdet.models.video.rdn import RDNHead
 from tfdet.models.weights import get_weights, initialise, set_weights
 
@@ -92,7 +92,7 @@ def test_in_a_graph_each_image_of_a_batch_has_its_own_padding():
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_with_every_gate_closed_likeness_alone_decides(precision):
-    with _precision(precision):
+    with using_precision(precision):
         layer = attention.Attention("any", WIDTH, HEADS, geometry=True, offset=True, tracking=False)
     weights, queries, supports = scrambled(layer), frame(1, 3), frame(2, 200)
     weights["gate/bias"] -= 100

@@ -1,5 +1,6 @@
 """The checks that every detector passes, a user's own included. All stand on the example backbone, which is quick."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -9,15 +10,17 @@ from lxml import etree
 from PIL import Image
 
 import tfdet
-from tests.standin import share_matched
 from tfdet import data, metrics
 from tfdet.config import flatten
-from tfdet.data.demo_clips import write_clips
+from tfdet.data.demo import write_clips
 from tfdet.evaluate.detect import detect_records
-from tfdet.export import publish
+from tfdet.export import check, publish, warm_up
 from tfdet.runs import Run
+from tfdet.train import loop
 from tfdet.train.job import train
 from tfdet.train.plan import Request
+from tfdet.train.trainer import Trainer
+from tfdet.train.validation import Validator
 
 pytestmark = pytest.mark.slow
 
@@ -60,19 +63,25 @@ def request_(request, clips, tmp_path_factory):
 
 
 @pytest.fixture(scope="class")
-def run(request_):
-    """Beside it lies `cut`: the same run as a crash would have left it, a few steps before the end."""
-    from tfdet.train.trainer import Trainer
+def traced():
+    """The run's trainer and validator. Tracing takes longer than training, so the resumed run borrows them."""
+    return {}
 
+
+@pytest.fixture(scope="class")
+def run(request_, traced):
+    """Beside it lies `cut`: the same run as a crash would have left it, a few steps before the end."""
     update = Trainer.update
 
     def update_and_copy(trainer, batch):
+        traced["trainer"] = trainer
         if trainer.step == LAST_SAVE:
             Run.open(shutil.copytree(request_.out, request_.out.with_name("cut"))).save_state(trainer.state())
         return update(trainer, batch)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trainer, "update", update_and_copy)
+        patch.setattr(loop, "Validator", lambda plan: traced.setdefault("validator", Validator(plan)))
         return train(request_)
 
 
@@ -91,7 +100,14 @@ class Checks:
         assert np.isfinite([row["loss"] for row in run.history() if "loss" in row]).all()
         assert [len(found) for found in detector.detect_video(clips / "Data/VID/train/shapes_0002", 0.5)] == [0] * 4
 
-    def test_it_resumes_to_the_same_weights(self, run, request_):
+    def test_it_resumes_to_the_same_weights(self, run, request_, traced, monkeypatch):
+        # They forget everything, so what the saved state leaves out shows.
+        trainer, validator = traced["trainer"], traced["validator"]
+        for variable in (*trainer.model.variables, *validator.model.variables, *trainer._variables().values()):
+            variable.assign(np.zeros(variable.shape, variable.numpy().dtype))
+        trainer.step = 0
+        monkeypatch.setattr(loop, "Trainer", lambda *_: trainer)
+        monkeypatch.setattr(loop, "Validator", lambda _: validator)
         resumed = train(Request(request_.data, run.path.with_name("cut"), overrides=request_.overrides))
         np.testing.assert_equal(resumed.weights(), run.weights())
 
@@ -101,13 +117,15 @@ class Checks:
             run.best["AP"]
         )
 
-    def test_its_export_finds_the_same(self, run, detector, clips, tmp_path):
-        exported, clip = tfdet.load(publish(run, tmp_path / "model", {})), clips / "Data/VID/train/shapes_0000"
-        for online in (False, True):
-            pairs = zip(*(model.detect_video(clip, 0.2, online=online) for model in (detector, exported)), strict=True)
-            for ours, theirs in pairs:
-                expected, actual = ((found.boxes, found.scores, found.labels) for found in (ours, theirs))
-                assert len(ours) and share_matched(expected, actual, 0.5, 0.01) == 1
+    def test_its_export_finds_the_same(self, run, clips, tmp_path, monkeypatch, capsys):
+        """`publish` compares the two, offline and online. Here it is given the learnt clip, and may miss no box."""
+        files = [path.read_bytes() for path in sorted((clips / "Data/VID/train/shapes_0000").iterdir())]
+        monkeypatch.setattr(warm_up, "sample_clip", lambda _: files)
+        monkeypatch.setattr(warm_up, "sample_images", lambda _: files)
+        monkeypatch.setattr(check, "FLOAT32", check.Tolerance(pixels=0.5, score=0.01, share=1))
+        publish(run, tmp_path / "model", {"detect.score_floor": 0.19})
+        (compared,) = re.findall(r"agrees with the run on (\d+) detections", capsys.readouterr().err)
+        assert int(compared) >= len(files)
 
 
 class TestFasterRCNN(Checks):
@@ -124,6 +142,14 @@ class TestRDN(Checks):
 
 class TestMEGA(Checks):
     kind, changes = "mega", {"train.supports.gradients": True, "model.relation.final_global": True}
+
+
+class TestCascade(Checks):
+    kind, changes = "faster_rcnn", {"model.roi.type": "cascade"}
+
+
+class TestCascadeUnderMEGA(Checks):
+    kind, changes = "mega", {"model.roi.type": "cascade"}
 
 
 class TestDFF(Checks):

@@ -8,8 +8,8 @@ from tfdet import Error
 from tfdet.config import resolve
 from tfdet.core.images import encode
 from tfdet.models.structures import Found
-from tfdet.models.video.detector import Encoded
-from tfdet.pipeline import schedules
+from tfdet.models.video import schedules
+from tfdet.models.video.nests import Encoded
 from tfdet.pipeline.video import VideoInference
 
 WINDOW, POOL, SPAN = 5, 3, 12
@@ -18,7 +18,8 @@ WINDOW, POOL, SPAN = 5, 3, 12
 class Reporter:
     """Its scores are the number of steps so far, then the key frame's number, the window's and the pool's."""
 
-    window, pool = WINDOW, POOL
+    window, pool, max_proposals = WINDOW, POOL, None
+    settings, classes, threshold = resolve({"video.span": SPAN, "input.min_size": 32}), ("any",), 0.5
 
     def encode(self, frame):
         return Encoded(frame.pixels[0, 0, 0, 0], frame.pixels[0, 0, 0, 0])
@@ -35,7 +36,7 @@ class Reporter:
 
 @pytest.fixture(scope="module")
 def inference():
-    return VideoInference(Reporter(), resolve({"video.span": SPAN, "input.min_size": 32}), ["any"], 0.5)
+    return VideoInference(Reporter())
 
 
 def clip(length, side=32):

@@ -1,7 +1,8 @@
 """Imported checkpoints against what the authors' code computed with the same weights.
 
 The limits are those that came with the traces. Attention magnifies rounding in the boxes, so RDN and MEGA are checked
-twice: loosely with their own proposals, and tightly with the recorded ones injected.
+twice: loosely with their own proposals, and tightly with the recorded ones injected. A frame of theirs takes over a
+second, so only `make test-full` runs the long clip both ways. The injected run checks their own proposals too.
 """
 
 import shutil
@@ -11,17 +12,18 @@ import pytest
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from tests.standin import FIXTURES, mega_state_dict, share_matched
+from tests.standin import FIXTURES, mega_manifest, mega_state_dict, share_matched
 from tfdet.convert.__main__ import main
 from tfdet.convert.mega import from_mega
 from tfdet.core.images import encode
 from tfdet.models import targets
+from tfdet.models.detector import by_name
 from tfdet.models.structures import Batch, Images, Objects, Regions
-from tfdet.models.video.detector import concat
+from tfdet.models.video import schedules
+from tfdet.models.video.nests import concat
 from tfdet.models.weights import named_variables
 from tfdet.ops.boxes import LAST_PIXEL
 from tfdet.ops.rows import with_batch
-from tfdet.pipeline import schedules
 from tfdet.runs import Run
 
 pytestmark = pytest.mark.slow
@@ -88,17 +90,26 @@ def trace(request, shared):
 @pytest.fixture(scope="class")
 def inject(inference):
     """Detects in a clip, with the given proposals in place of the RPN's."""
-    model = inference.model
+    model, propose = inference.model, inference.model.rpn.propose
 
     @tf.function(autograph=False)
     def encode_frame(pixels, proposals):
+        own = []
+
+        def replace(*arguments):
+            own.append(propose(*arguments).boxes[0])
+            return regions(proposals[None])
+
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(model.rpn, "propose", lambda *_: regions(proposals[None]))
-            return with_batch(model.encode(Images(tf.cast(pixels, tf.float32)[None], tf.constant([SIZE]))))
+            patch.setattr(model.rpn, "propose", replace)
+            return with_batch(model.encode(Images(tf.cast(pixels, tf.float32)[None], tf.constant([SIZE])))), *own
 
     def detect(frames, proposals):
-        encoded = concat([encode_frame(*pair) for pair in zip(frames, continuous(proposals), strict=True)])
-        return inference._traced_offline(encoded, SIZE, model.initial_state(), 0, 0, len(frames))[0]
+        proposals = continuous(proposals)
+        encoded, own = zip(*(encode_frame(*pair) for pair in zip(frames, proposals, strict=True)), strict=True)
+        shares = [share_matched((theirs,), (ours,)) for theirs, ours in zip(proposals, own, strict=True)]
+        assert np.mean(shares) >= TIGHT[2] and min(shares) >= TIGHT[3]
+        return by_name(inference._traced_offline(concat(encoded), SIZE, model.initial_state(), 0, 0, len(frames))[0])
 
     return detect
 
@@ -111,7 +122,6 @@ class Traced:
         parts = list(inference.predict_clip(files_of(frames)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    @pytest.mark.exhaustive
     def test_every_frame(self, trace, inference, order):
         order.assign(trace.get("global_order", [0]))
         compare(self.detect(inference, trace["frames"][: self.length]), trace, self.limits)
@@ -126,10 +136,10 @@ class Traced:
     def step(self, trace, model, monkeypatch, limit):
         """Take the recorded step with the recorded samples, and check its targets and losses."""
         proposals, pending = continuous(trace["train/proposals"]), []
-        choose = targets.Teacher.choose
+        choose = targets.TargetAssigner.__call__
 
-        def recorded_choice(teacher, candidates, *rest):
-            if teacher.rescue:
+        def recorded_choice(assigner, candidates, *rest):
+            if assigner.matcher.allow_low_quality_matches:
                 pending.append(
                     (np.arange(len(candidates)), trace["train/anchor_labels"], trace["train/anchor_sampled"])
                 )
@@ -138,15 +148,15 @@ class Traced:
                 gaps = np.abs(proposals[:, None] - candidates.numpy()).max(axis=2)
                 assert gaps.min(axis=1).max() < 0.05
                 pending.append((gaps.argmin(axis=1), trace["train/roi_labels"], trace["train/roi_sampled"]))
-            return choose(teacher, candidates, *rest)
+            return choose(assigner, candidates, *rest)
 
-        def recorded_sample(matches, *_):
+        def recorded_sample(sampler, matches, *_):
             places, labels, sampled = pending.pop()
             np.testing.assert_array_equal(np.minimum(matches.numpy()[places], 0) + 1, np.minimum(labels, 1))
             return tf.constant(places[sampled], tf.int32)
 
-        monkeypatch.setattr(targets.Teacher, "choose", recorded_choice)
-        monkeypatch.setattr(targets, "sample", recorded_sample)
+        monkeypatch.setattr(targets.TargetAssigner, "__call__", recorded_choice)
+        monkeypatch.setattr(targets.Sampler, "__call__", recorded_sample)
         frames = trace["frames"].astype(np.float32)
         supports = [n for kind in ("ref", "local", "global", "memory") for n in trace.get(f"train/{kind}_frames", [])]
         batch = Batch(
@@ -156,7 +166,7 @@ class Traced:
             frames[None, supports],
         )
         with tf.GradientTape() as tape:
-            losses = model.losses(tf.nest.map_structure(tf.constant, batch))
+            losses = model.compute_losses(tf.nest.map_structure(tf.constant, batch))
             total = sum(losses.values())
         for name, loss in losses.items():
             np.testing.assert_allclose(loss, trace[f"train/loss_{LOSSES[name]}"], rtol=limit, err_msg=name)
@@ -165,7 +175,7 @@ class Traced:
     def check_gradients(self, trace, tape, total, variables):
         gradients = {name: np.array(values) for name, values in tape.gradient(total, variables).items()}
         # The importer itself puts the recorded figures under our names and in our layout.
-        recorded = {name: np.full_like(values, np.nan) for name, values in mega_state_dict(self.name).items()}
+        recorded = {name: np.full(spec["shape"], np.nan, np.float32) for name, spec in mega_manifest(self.name).items()}
         for name, norm in zip(trace["train/grad_names"], trace["train/grad_norms"], strict=True):
             recorded[name][...] = norm
         norms = {name: values.flat[0] for name, values in from_mega(recorded, "norms", None).weights.items()}
@@ -197,21 +207,19 @@ class Attending(Traced):
     loss_limit = 1e-2
 
     @pytest.mark.exhaustive
-    def test_a_video_shorter_than_the_window(self, inference, order):
-        super().test_a_video_shorter_than_the_window(inference, order)
+    def test_every_frame(self, trace, inference, order):
+        super().test_every_frame(trace, inference, order)
 
-    @pytest.mark.exhaustive
     def test_a_training_step(self, trace, inference, monkeypatch):
         self.step(trace, inference.model, monkeypatch, self.loss_limit)
 
     def test_a_training_step_on_the_recorded_boxes(self, trace, inference, monkeypatch, repeatable):
         boxes = continuous(trace["train/support_boxes"])
-        passes = [boxes[[1, 2, 6, 7]], boxes[3:6]] if self.kind == "mega" else [boxes[1:]]
-        passes.append(continuous(trace["train/proposals"])[None, :300])
+        passes = [continuous(trace["train/proposals"])[None, :300]]
+        passes += [boxes[[1, 2, 6, 7]], boxes[3:6]] if self.kind == "mega" else [boxes[1:]]
         monkeypatch.setattr(inference.model.rpn, "propose", lambda *_: regions(passes.pop(0)))
         self.check_gradients(trace, *self.step(trace, inference.model, monkeypatch, 3e-4))
 
-    @pytest.mark.exhaustive
     def test_every_frame_on_the_recorded_boxes(self, trace, inject, order):
         order.assign(trace.get("global_order", [0]))
         compare(inject(trace["frames"][: self.length], trace["proposals"]), trace, TIGHT)
@@ -225,7 +233,6 @@ class TestBase(Traced):
     name, kind = "base", "single_frame"
 
 
-@pytest.mark.exhaustive
 class TestDFF(Traced):
     name = kind = "dff"
 
@@ -234,15 +241,23 @@ class TestFGFA(Traced):
     name = kind = "fgfa"
 
 
-@pytest.mark.exhaustive
 class TestRDN(Attending):
     name = kind = "rdn"
     limits = (0.03, 1, 0.97, 0.93)
 
 
-@pytest.mark.exhaustive
 class TestRDNBase(TestRDN):
+    """RDN without its last stage."""
+
     name = "rdn_base"
+
+    @pytest.mark.exhaustive
+    def test_every_frame_on_the_recorded_boxes(self, trace, inject, order):
+        super().test_every_frame_on_the_recorded_boxes(trace, inject, order)
+
+    @pytest.mark.exhaustive
+    def test_a_video_shorter_than_the_window(self, inference, order):
+        super().test_a_video_shorter_than_the_window(inference, order)
 
 
 class TestMEGA(Attending):
@@ -257,11 +272,18 @@ class TestMEGA(Attending):
         try:
             compare(outputs, SHORT, self.limits, prefix="mega/")
         except AssertionError:
-            pytest.xfail("just under the trace's limit: see docs/importing.md")
+            pytest.xfail("just under the trace's limit: see docs/reference/importing.md")
 
 
-@pytest.mark.exhaustive
 class TestMEGAR101(TestMEGA):
     name, length = "mega_r101", 14
     # Its trace has one video.
     test_a_video_shorter_than_the_window = test_the_short_video_on_the_recorded_boxes = None
+
+    @pytest.mark.exhaustive
+    def test_a_training_step(self, trace, inference, monkeypatch):
+        super().test_a_training_step(trace, inference, monkeypatch)
+
+    @pytest.mark.exhaustive
+    def test_a_training_step_on_the_recorded_boxes(self, trace, inference, monkeypatch, repeatable):
+        super().test_a_training_step_on_the_recorded_boxes(trace, inference, monkeypatch, repeatable)

@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from tfdet.config import load_recipe, resolve
-from tfdet.config.settings import InputSettings
+from tfdet.config.inputs import InputSettings
 from tfdet.convert.msra import CONVENTIONS
 from tfdet.core.records import Box, Clip, Record
+from tfdet.models.sizing import size_for, to_input
 from tfdet.pipeline.batches import TrainingBatches
-from tfdet.pipeline.sizing import size_for, to_input
 from tfdet.pipeline.supports import draw_supports
 
 SMALL = {"model.type": "mega", "input.min_size": 32, "train.steps": 6, "train.batch_size": 2, "video.window": 3}

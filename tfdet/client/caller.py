@@ -52,6 +52,7 @@ class Description(NamedTuple):
     threshold: float
     limits: Limits | None  # None for an image model
     read_at: float
+    max_proposals: int | None = None
 
 
 class Caller:
@@ -83,7 +84,8 @@ class Caller:
             if facts["format"] > FORMAT or facts["kind"] not in ("image", "video"):
                 raise Unreachable(f"{self.address} was exported by a newer tfdet. Upgrade tfdet to call it.")
             limits = Limits.read(facts) if facts["kind"] == "video" else None
-            return Description(tuple(facts["classes"]), float(facts["threshold"]), limits, time.monotonic())
+            classes, threshold = tuple(facts["classes"]), float(facts["threshold"])
+            return Description(classes, threshold, limits, time.monotonic(), int(facts.get("max_proposals") or 0))
         except (LookupError, TypeError, ValueError):
             raise self.foreign("its description cannot be read") from None
 

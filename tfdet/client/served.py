@@ -29,6 +29,10 @@ class _Served:
     def threshold(self) -> float:
         return self._description.threshold
 
+    @property
+    def max_proposals(self) -> int | None:
+        return self._description.max_proposals
+
     def close(self) -> None:
         self._caller.close()
 

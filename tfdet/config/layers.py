@@ -31,6 +31,8 @@ def as_layer(settings: Settings) -> dict[str, Any]:
 
 
 DEFAULTS = as_layer(Settings())
+_ARGUMENTS = "model.backbone.arguments"
+"""The one group whose keys the user names."""
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
@@ -39,7 +41,9 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     for word in words:
         key, _, text = word.partition("=")
         _check_key(key)
-        if isinstance(DEFAULTS[key], list):
+        if key.startswith(_ARGUMENTS):
+            layer[key] = _argument(key, text)
+        elif isinstance(DEFAULTS[key], list):
             layer[key] = [item for item in re.split(r"[\s,]+", text.strip("[]() ")) if item]
         else:
             layer[key] = None if text.lower() in ("null", "none", "") and DEFAULTS[key] != "none" else text
@@ -50,7 +54,7 @@ def resolve(*layers: Layer) -> Settings:
     """The defaults with the layers on top, checked."""
     nested: dict[str, Any] = {}
     for key, value in flatten(DEFAULTS, *layers).items():
-        if value is None and _members(key):
+        if value is None and (key == _ARGUMENTS or _members(key)):
             continue  # a section whose lines have all been commented out
         _check_key(key)
         *sections, name = key.split(".")
@@ -71,11 +75,23 @@ def resolve(*layers: Layer) -> Settings:
 def differences(old: Settings, new: Settings) -> dict[str, str]:
     """For each key that differs, a phrase that gives both values."""
     before, after = as_layer(old), as_layer(new)
-    return {key: f"{key}: {before[key]} -> {after[key]}" for key in before if before[key] != after[key]}
+    return {
+        key: f"{key}: {before.get(key)} -> {after.get(key)}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    }
 
 
 def to_yaml(settings: Settings) -> str:
     return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def _argument(key: str, text: str) -> Any:
+    """A backbone's argument has no declared type, so it is read as it would be in a recipe."""
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise Error(f"setting {key}={text} is not a YAML value. Put text in quotes.") from None
 
 
 def _members(section: str) -> list[str]:
@@ -83,8 +99,10 @@ def _members(section: str) -> list[str]:
 
 
 def _check_key(key: str) -> None:
-    if key in DEFAULTS:
+    if key in DEFAULTS or key.startswith(f"{_ARGUMENTS}."):
         return
+    if key == _ARGUMENTS:
+        raise Error(f"{key!r} is a group of settings. Set each argument as {key}.NAME=VALUE.")
     if members := _members(key):
         raise Error(f"{key!r} is a group of settings. Set one of: {', '.join(members)}.")
     same_ending = [known for known in DEFAULTS if known.endswith(f".{key}")]

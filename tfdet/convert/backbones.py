@@ -10,6 +10,7 @@ from tfdet.config import flatten
 from tfdet.convert.checkpoints import Tensors, read_checkpoint
 from tfdet.convert.layouts import Translation
 from tfdet.convert.msra import CONVENTIONS, read_msra
+from tfdet.core.downloads import hub_file
 from tfdet.core.errors import Error
 from tfdet.core.files import read_json
 
@@ -24,10 +25,8 @@ class Backbone(NamedTuple):
     """What the weights say about `model.backbone`."""
 
 
-def load_backbone(source: str, architecture: str) -> Backbone:
-    """`source` is `imagenet` (the usual weights for `architecture`), a Hugging Face name, a file or a folder."""
-    if source == "imagenet":
-        source = f"timm/{architecture}.a1_in1k"
+def load_backbone(source: str) -> Backbone:
+    """`source` is a Hugging Face name, a file or a folder."""
     weights_file, config_file = _locate(source)
     if weights_file.suffix.lower() == ".pkl":
         translation = Translation(read_msra(weights_file), source)
@@ -71,19 +70,5 @@ def _locate(source: str) -> tuple[Path, Path]:
         raise Error(f"The backbone's file {source} does not exist. Say where it is with model.backbone.weights=FILE.")
     if not _HUB_NAME.fullmatch(source):
         raise Error(f"model.backbone.weights={source} is neither a file nor a name such as timm/resnet18.a1_in1k.")
-    return _download(source, _WEIGHTS), _download(source, _CONFIG)
-
-
-def _download(repository: str, name: str) -> Path:
-    import huggingface_hub
-
-    # What has been downloaded once is used as it is, so that a run neither needs the network nor changes with it.
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, name), str):
-        return Path(cached)
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, name))
-    except Exception as error:  # The library lets its HTTP client's own errors through.
-        raise Error(
-            f"cannot download {name} of {repository} from Hugging Face ({str(error).splitlines()[0]}) "
-            "Give a file with model.backbone.weights=FILE, or train from scratch with model.backbone.weights=null."
-        ) from error
+    remedy = "Give a file with model.backbone.weights=FILE, or train from scratch with model.backbone.weights=null."
+    return hub_file(source, _WEIGHTS, remedy), hub_file(source, _CONFIG, remedy)

@@ -9,6 +9,7 @@ from tfdet.convert.checkpoints import read_checkpoint
 from tfdet.convert.mega import from_mega, is_flownet, is_mega
 from tfdet.convert.torchvision import from_torchvision
 from tfdet.core.errors import Error
+from tfdet.core.outputs import check_output_folder
 from tfdet.runs.folder import Run, check_vacant
 from tfdet.runs.lock import locked
 
@@ -16,7 +17,8 @@ from tfdet.runs.lock import locked
 def convert(
     checkpoint: Path, out: Path, overrides: Layer, *, classes: Sequence[str] | None = None, overwrite: bool = False
 ) -> Run:
-    check_vacant(out, overwrite)
+    check_vacant(out, overwrite, [checkpoint])
+    check_output_folder(out)
     if classes is not None and (len(set(classes)) < len(classes) or not all(classes)):
         raise Error("--classes needs names that are all different, and none empty.")
     part = "is only a part of a detector. To train from it, give `tfdet train` the setting"
@@ -32,7 +34,7 @@ def convert(
     from tfdet.models.weights import set_weights
 
     # Nothing is written unless the weights fit the model that the settings describe.
-    set_weights(build_model(settings, len(imported.classes)), imported.weights, checkpoint)
+    set_weights(build_model(settings, imported.classes), imported.weights, checkpoint)
     with locked(out):
         run = Run.create(out, settings, imported.classes, category_ids=imported.category_ids, overwrite=overwrite)
         run.save_weights(imported.weights)

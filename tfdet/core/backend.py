@@ -1,6 +1,7 @@
 """What a run, an export and a served model have in common. `tfdet.Detector` wraps either kind of backend.
 
 Files are JPEG, PNG, BMP, GIF or WebP, and outputs are those of `serving_default`. A refusal raises `Error`.
+A backend may also have `max_proposals`, its Keras `model`, and `remote` if files should be sent compactly.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -8,14 +8,16 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 
+from tfdet.core import class_flag
 from tfdet.core.errors import Error
+from tfdet.core.stopping import interruptible
 
 _SETTING = re.compile(r"[A-Za-z_][\w-]*(\.[\w-]+)*=")
 INTERRUPTED = 130
 
 
 def new_parser(verb: str, description: str, *, settings: bool = True) -> argparse.ArgumentParser:
-    epilog = "Any argument of the form key=value overrides a setting; see docs/settings.md." if settings else None
+    epilog = "An argument key=value overrides a setting; see docs/reference/settings.md." if settings else None
     parser = argparse.ArgumentParser(prog=f"tfdet {verb}", description=description, epilog=epilog, allow_abbrev=False)
     if settings:
         parser.set_defaults(overrides=[])
@@ -30,20 +32,25 @@ def run(
     overrides: list[str] = []
     if parser.get_default("overrides") is not None:
         words, overrides = _take_settings(parser, words)
+    if is_model := parser.get_default("is_model"):
+        words = class_flag.separate(parser, words, is_model)
     arguments = parser.parse_args(words)
     arguments.overrides = overrides
     # Otherwise Python ends by taking TensorFlow's modules apart, for over a second.
     atexit.register(gc.freeze)
-    try:
-        return work(arguments) or 0
-    except Error as error:
-        print(f"error: {error}", file=sys.stderr)
-    except OSError as error:
-        name = error.filename2 or error.filename
-        print(f"error: {name}: {error.strerror}" if name else f"error: {error}", file=sys.stderr)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return INTERRUPTED
+    from tfdet.core.console import say  # Not at the top, so that --help does not wait for rich.
+
+    with interruptible():
+        try:
+            return work(arguments) or 0
+        except Error as error:
+            say(f"error: {error}")
+        except OSError as error:
+            name = error.filename2 or error.filename
+            say(f"error: {name}: {error.strerror}" if name else f"error: {error}")
+        except KeyboardInterrupt:
+            say("interrupted")
+            return INTERRUPTED
     return 1
 
 

@@ -1,17 +1,26 @@
 """What a detector finds in one image or frame."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import io
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from tfdet.core.errors import Error
+from tfdet.core.image_source import ImageSource
+from tfdet.core.images import ImageInput, encode, open_upright
 from tfdet.core.records import Box, Record
 
+_NOTEBOOK_SIDE = 800
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Detections:
     """The objects in one image, best first.
 
@@ -29,6 +38,12 @@ class Detections:
     labels: tuple[str, ...]
     size: tuple[int, int]
     tracks: NDArray[np.int32] | None = None
+    _: KW_ONLY
+    # Not a field, so that `dataclasses.asdict` gives the results alone.
+    _source: InitVar[ImageSource | None] = None
+
+    def __post_init__(self, _source: ImageSource | None) -> None:
+        object.__setattr__(self, "_source", _source)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,13 +55,94 @@ class Detections:
         for label, (x0, y0, x1, y1), score, track in rows:
             yield Box(label, (x0, y0, x1, y1), score, track=None if track < 0 else track)
 
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Box: ...
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Detections": ...
+
+    def __getitem__(self, index: Any) -> "Box | Detections":
+        """A number gives one object, as iterating does. A slice, a list of numbers or a mask gives `Detections`."""
+        rows = np.arange(len(self))[index]
+        if rows.ndim == 0:
+            return next(iter(self[rows[None]]))
+        if rows.ndim > 1:
+            raise IndexError("A mask needs one value for each object, as in np.isin(found.labels, ['cat']).")
+        return replace(
+            self,
+            boxes=self.boxes[rows],
+            scores=self.scores[rows],
+            class_ids=self.class_ids[rows],
+            labels=tuple(self.labels[row] for row in rows.tolist()),
+            tracks=None if self.tracks is None else self.tracks[rows],
+        )
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {label}" for label, count in Counter(self.labels).most_common())
+        return "<Detections in {}x{}: {}>".format(*self.size, counts or "nothing")
+
     def above(self, threshold: float) -> "Detections":
         """Those that score at least `threshold`."""
-        count = int(np.count_nonzero(self.scores >= threshold))
-        tracks = None if self.tracks is None else self.tracks[:count]
-        return Detections(
-            self.boxes[:count], self.scores[:count], self.class_ids[:count], self.labels[:count], self.size, tracks
+        return self[self.scores >= threshold]
+
+    def draw(self, image: ImageInput | None = None) -> Image.Image:
+        """A new Pillow image with the boxes on it. `image`, of any scale, defaults to the one that was detected in."""
+        from tfdet.draw.boxes import draw_record
+
+        if image is not None:
+            picture = open_upright(encode(image, compact=False)[0])
+        elif (source := vars(self)["_source"]) is None or (found := source.open()) is None:
+            raise Error("These detections do not keep their image. Pass it, as in `found.draw(image)`.")
+        else:
+            picture = found
+        # A class's colour follows from its place in the list. With a list of one, captions would leave names out.
+        names = dict(zip(self.class_ids.tolist(), self.labels, strict=True))
+        classes = [names.get(index, "") for index in range(int(max(names, default=0)) + 2)]
+        return draw_record(picture, as_record(self, ""), classes, by_track=self.tracks is not None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as plain lists, ready for `json.dumps`."""
+        return {
+            "boxes": self.boxes.tolist(),
+            "scores": self.scores.tolist(),
+            "class_ids": self.class_ids.tolist(),
+            "labels": list(self.labels),
+            "size": list(self.size),
+            "tracks": None if self.tracks is None else self.tracks.tolist(),
+        }
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` with a row for each object: label, class_id, score, x0, y0, x1, y1 and any track."""
+        columns = {"label": np.array(self.labels, object), "class_id": self.class_ids, "score": self.scores}
+        columns |= dict(zip(("x0", "y0", "x1", "y1"), self.boxes.T, strict=True))
+        return _optional("pandas").DataFrame(columns if self.tracks is None else columns | {"track": self.tracks})
+
+    def to_supervision(self) -> Any:
+        """A `supervision.Detections`, with the labels as its `class_name` data."""
+        return _optional("supervision").Detections(
+            xyxy=self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=self.class_ids.astype(int),
+            tracker_id=None if self.tracks is None else self.tracks.astype(int),
+            data={"class_name": np.array(self.labels, str)},
         )
+
+    def _repr_png_(self) -> bytes | None:
+        """What a notebook shows. Given None, it shows the text."""
+        try:
+            picture = self.draw()
+        except Error:
+            return None
+        picture.thumbnail((_NOTEBOOK_SIDE, _NOTEBOOK_SIDE))
+        picture.save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
+
+
+def _optional(package: str) -> Any:
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise Error(f"This needs {package}, which tfdet does not install. Run `pip install {package}`.") from error
 
 
 def as_record(detections: Detections, image: str, path: Path | None = None) -> Record:

@@ -1,9 +1,10 @@
-"""Where a command's results go. Paths are checked before the slow work, so that a slip costs no time and no file."""
+"""Where a command's results go. Paths are checked before the slow work starts."""
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TextIO
 
 from tfdet.core.errors import Error
 
@@ -23,27 +24,25 @@ def check_output_folder(folder: Path) -> None:
         raise Error(f"Cannot write into {folder}: no permission to write in {nearest}.")
 
 
-def check_json_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """It may replace an earlier JSON file, but not an input, nor the first image after a careless `--json *.jpg`."""
-    start = _start_of_replaced(path, "--json", inputs)
-    if path.suffix.lower() != ".json" and start not in (b"", b"{"):
-        raise Error(f"{path} exists and is not JSON, so --json will not replace it. Choose another name.")
+def check_output_file(path: Path, flag: str, is_own: Callable[[TextIO], bool], inputs: Iterable[Path] = ()) -> Path:
+    """Refuse to replace anything but an empty file, or one that `is_own` recognises as this flag's earlier output.
 
-
-def check_mot_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    start = _start_of_replaced(path, "--mot", inputs)
-    if start and not start.isdigit():
-        raise Error(f"{path} exists and is not MOT text, so --mot will not replace it. Choose another name.")
-
-
-def _start_of_replaced(path: Path, flag: str, inputs: Iterable[Path]) -> bytes:
-    """The first byte of the file that is at `path` now, if there is one and it is no input."""
-    check_output_folder(path.parent)
-    if not path.exists():
-        return b""
-    if not path.is_file() or (path.is_symlink() and path.absolute().is_relative_to("/dev")):
-        raise Error(f"{flag} needs the name of a file, and {path} is a {'folder' if path.is_dir() else 'device'}.")
-    if any(os.path.exists(other) and other.samefile(path) for other in inputs):
-        raise Error(f"{path} is an input, so {flag} will not replace it. Choose another name.")
-    with path.open("rb") as file:
-        return file.read(1)
+    Gives the file to write, which for a symbolic link is its target.
+    """
+    # Resolved, since the missing folder in `new/../labels.json` would be created on writing.
+    existing = Path(os.path.realpath(path))
+    # /dev/stdout is a link, which may lead to a plain file.
+    in_dev = path.is_symlink() and path.absolute().is_relative_to("/dev")
+    if in_dev or (existing.exists() and not existing.is_file()):
+        raise Error(f"{flag} needs the name of a file, and {path} is a {'folder' if existing.is_dir() else 'device'}.")
+    target = existing if path.is_symlink() else path
+    check_output_folder(target.parent)
+    if os.path.lexists(existing):
+        with existing.open(encoding="utf-8", errors="replace") as file:
+            if any(os.path.exists(other) and other.samefile(existing) for other in inputs):
+                raise Error(f"{path} is an input, so {flag} will not replace it. Choose another name.")
+            if existing.stat().st_size and not is_own(file):
+                raise Error(
+                    f"{path} is not this command's earlier output, so {flag} will not replace it. Choose another name."
+                )
+    return target

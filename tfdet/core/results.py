@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TextIO
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
@@ -17,6 +17,7 @@ from tfdet.core.files import read_json, writing_text
 from tfdet.core.records import Box, Problem, Record
 
 FORMAT = 1
+_START = f'{{"format": {FORMAT}, "classes": '
 
 
 class Results(NamedTuple):
@@ -35,14 +36,36 @@ def write_results(
 
 @contextmanager
 def writing_results(
-    path: Path, classes: Sequence[str], problems: Iterable[Problem]
+    path: Path, classes: Sequence[str], problems: Iterable[Problem], **about: Any
 ) -> Iterator[Callable[[Record], object]]:
-    """A function that writes one more record, on a line of its own. `problems` is read when the block ends."""
+    """A function that writes one more record, on a line of its own.
+
+    `problems` is read when the block ends. `about` are further top-level keys, such as `model` and `threshold`.
+    """
     with writing_text(path) as file:
-        file.write(f'{{"format": {FORMAT}, "classes": {_json(list(classes))}, "records": [')
+        more = "".join(f"{_json(key)}: {_json(value)}, " for key, value in about.items())
+        file.write(f'{_START}{_json(list(classes))}, {more}"records": [')
         separators = chain(["\n"], repeat(",\n"))
         yield lambda record: file.write(next(separators) + _json(_record_json(record)))
         file.write(f'\n], "problems": {_json([asdict(problem) for problem in problems])}}}\n')
+
+
+def is_written_predictions(file: TextIO) -> bool:
+    """Whether `writing_results` wrote this file, and every box has a score."""
+    return _is_written(file, lambda line: line.count('"score": ') == line.count('"label": '))
+
+
+def is_written_labels(file: TextIO) -> bool:
+    """Whether `writing_results` wrote this file, and it names no model and has no score."""
+    return _is_written(file, lambda line: '"score": ' not in line and '"model": ' not in line)
+
+
+def _is_written(file: TextIO, fits: Callable[[str], bool]) -> bool:
+    """Told by its layout, a record to a line, so that a large file is not parsed."""
+    if file.read(len(_START)) != _START or not (head := file.readline()).endswith('"records": [\n'):
+        return False
+    after_records = next((line for line in file if not (line.startswith('{"image": ') and fits(line))), "")
+    return fits(head) and after_records.startswith('], "problems": ') and not file.read(1)
 
 
 def _json(value: Any) -> str:
@@ -103,8 +126,11 @@ class _File(BaseModel):
 
 
 def read_results(path: Path) -> Results:
-    """Unknown keys are ignored. `classes` is the file's list, followed by any other labels that its boxes use."""
-    content = read_json(path)
+    return parse_results(read_json(path), path)
+
+
+def parse_results(content: Any, path: Path) -> Results:
+    """Other keys are ignored. `classes` is the file's list, followed by any other labels that its boxes use."""
     if not isinstance(content, dict) or "records" not in content:
         raise Error(f'{path} is not in the shape that `tfdet predict --json` writes: an object with "records".')
     if content.get("format", FORMAT) != FORMAT:

@@ -6,7 +6,7 @@ Frames are numbered from 0 in the order in which they are shown.
 import os
 import re
 from array import array
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import lru_cache
@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfdet.core.console import warn
 from tfdet.core.errors import Error
-from tfdet.core.images import open_upright
+from tfdet.core.images import ImageInfo, open_upright
 from tfdet.core.records import Clip, Record
 
 if TYPE_CHECKING:
@@ -31,9 +32,13 @@ SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".y4m"}
     | {".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".hevc", ".mjpg", ".mjpeg"}
 )
+TILTED = (
+    "Its rotation is {} degrees off a quarter turn. Only the quarter turn is applied, and boxes are in those pixels."
+)
 
 # Named, because FFmpeg's other readers include playlists, which open whatever files and addresses they list.
 _READERS = "mov,matroska,avi,asf,flv,ogg,mxf,yuv4mpegpipe,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,jpeg_pipe"
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+]+:/")
 _MATROSKA_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.+?\x18\x53\x80\x67\x01(?!\xff)(.{7})", re.DOTALL)
 
 
@@ -45,11 +50,19 @@ class Frame(NamedTuple):
 
 
 class VideoInfo(NamedTuple):
-    """`size` is the upright width and height, `length` the exact number of frames, `rate` the mean frames a second."""
+    """`picture` describes every frame as if it were an image with that EXIF orientation.
 
-    size: tuple[int, int]
-    length: int
-    rate: float
+    `times` has the second at which a player shows each frame. The first is 0, unless the sound begins earlier.
+    `tilt` is the part of the file's rotation that is not applied, in degrees.
+    """
+
+    picture: ImageInfo
+    times: Sequence[float]
+    tilt: int
+
+    @property
+    def length(self) -> int:
+        return len(self.times)
 
 
 class Header(NamedTuple):
@@ -83,6 +96,8 @@ def read_header(path: str | os.PathLike[str]) -> Header:
         turn = Upright(next(_checked(decoder)), decoder.name).turn
         length = decoder.stream.frames or round((decoder.container.duration or 0) / 1e6 * decoder.rate)
         aspect = decoder.stream.sample_aspect_ratio or Fraction(1)
+    if turn.tilt:
+        warn(f"{os.fspath(path)}: {TILTED.format(turn.tilt)}")
     return Header(length or None, 1 / aspect if turn.swap else aspect)
 
 
@@ -121,6 +136,8 @@ def opened(path: str | os.PathLike[str]) -> Iterator["Decoder"]:
     from tfdet.core.decoding import Decoder, why
 
     name = os.fspath(path)
+    if _ADDRESS.match(name) and not os.path.exists(name):  # It may hold a password, so the message leaves it out.
+        raise Error("A video must be a file. Give a stream's address to `tfdet predict --online`.")
     try:
         # Without the prefix, a name such as 12:30.mp4 would be taken for an address.
         options = {"format_whitelist": _READERS}
@@ -171,13 +188,18 @@ def _scanned(path: str | os.PathLike[str]) -> _Scan:
 def _scan(path: str, _version: tuple[int, ...]) -> _Scan:
     from tfdet.core.decoding import Upright
 
-    stamps, size, end = array("q"), None, 0.0
+    stamps, times, upright, delay = array("q"), array("d"), None, 0.0
     with opened(path) as decoder:
         for frame, time in decoder.timed(_checked(decoder)):
-            size, end = size or Upright(frame, decoder.name).size, time
+            if upright is None:
+                upright = Upright(frame, decoder.name)
+                if decoder.container.streams.audio and frame.time:
+                    delay = max(0, frame.time - max(0, decoder.container.start_time or 0) / 1e6)
             stamps.append(frame.pts or 0)
-    assert size is not None
-    info = VideoInfo(size, len(stamps), (len(stamps) - 1) / end if end else float(decoder.rate))
+            times.append(delay + time)
+    assert upright is not None
+    picture = ImageInfo(upright.size, upright.stored_size, upright.turn.orientation, "video")
+    info = VideoInfo(picture, times, upright.turn.tilt)
     return _Scan(info, stamps if all(first < second for first, second in pairwise(stamps)) else None)
 
 

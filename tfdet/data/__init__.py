@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfdet.data.checks.summary import summarise
     from tfdet.data.dataset import Dataset
     from tfdet.data.reading import read
-    from tfdet.data.splits import Splits, choose_splits, evaluation_split
-    from tfdet.data.summary import summarise
+    from tfdet.data.splits.choosing import Splits, choose_splits, evaluation_split
 
 __all__ = ["Dataset", "Splits", "choose_splits", "evaluation_split", "read", "summarise"]
 
@@ -15,10 +15,10 @@ __all__ = ["Dataset", "Splits", "choose_splits", "evaluation_split", "read", "su
 _HOMES = {
     "Dataset": "dataset",
     "read": "reading",
-    "Splits": "splits",
-    "choose_splits": "splits",
-    "evaluation_split": "splits",
-    "summarise": "summary",
+    "Splits": "splits.choosing",
+    "choose_splits": "splits.choosing",
+    "evaluation_split": "splits.choosing",
+    "summarise": "checks.summary",
 }
 
 

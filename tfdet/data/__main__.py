@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     check = actions.add_parser(
         "check", help="report what was read, repaired and skipped", epilog=parser.epilog, allow_abbrev=False
     )
-    check.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="folders, label files or zip files")
+    check.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="folders, label files or archives")
     check.add_argument("--json", type=Path, metavar="FILE", help="write every record and problem here")
     check.add_argument("--draw", type=Path, metavar="DIR", help="draw the labels on copies of some images, here")
     check.add_argument("--sample", type=int, default=100, metavar="N", help="how many to draw (default: 100)")
@@ -35,37 +35,46 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _check(arguments: argparse.Namespace) -> int:
     from tfdet import config
-    from tfdet.core.outputs import check_json_output, check_output_folder
-    from tfdet.core.results import write_results
+    from tfdet.core.outputs import check_output_file, check_output_folder
+    from tfdet.core.results import is_written_labels, writing_results
+    from tfdet.data.checks.summary import print_check, sample, why_no_boxes
     from tfdet.data.reading import read
-    from tfdet.data.summary import print_check, sample
 
     overrides = config.parse_overrides(arguments.overrides)
     settings = config.resolve(*config.load_recipe(None), overrides)
     if arguments.sample < 1:
         raise Error("--sample must be 1 or more.")
     if arguments.json:
-        check_json_output(arguments.json, arguments.paths)
+        arguments.json = check_output_file(arguments.json, "--json", is_written_labels, arguments.paths)
     if arguments.draw:
         check_output_folder(arguments.draw)
     dataset = read(arguments.paths, settings.data.encoding, stored_pixels=settings.data.stored_pixels)
-    if arguments.json and arguments.json.resolve() in dataset.label_files:
-        raise Error(f"{arguments.json} holds this data set's labels, so --json will not replace it.")
+    if arguments.json:  # An empty label file is only known to be an input once the data is read.
+        check_output_file(arguments.json, "--json", is_written_labels, dataset.label_files)
     dataset = replace(dataset, problems=(*dataset.problems, *_doubts(dataset.records, overrides)))
     print_check(dataset)
     if arguments.json:
-        write_results(arguments.json, dataset.classes, dataset.records, dataset.problems)
+        about = {"labelled_by": ", ".join(dataset.labelled_by)} if dataset.labelled_by else {}
+        with writing_results(arguments.json, dataset.classes, dataset.problems, **about) as write:
+            for record in dataset.records:
+                write(record)
+    fine = True
     if arguments.draw:
         from tfdet.draw import write_pictures
 
-        return 1 if write_pictures(sample(dataset, arguments.sample), arguments.draw, dataset.classes).problems else 0
-    return 0
+        fine = not write_pictures(sample(dataset, arguments.sample), arguments.draw, dataset.classes).problems
+    # Backgrounds alone are sound data, to be given beside other labels. With a problem, their boxes may have been lost.
+    is_background = not dataset.problems and all(record.boxes == () for record in dataset.records)
+    usable = (not (box.crowd or box.difficult) for record in dataset.records for box in record.boxes or ())
+    if not is_background and not any(usable):
+        raise Error(why_no_boxes(dataset))
+    return 0 if fine else 1
 
 
 def _doubts(records: Sequence[Record], overrides: dict[str, Any]) -> list[Problem]:
     """Judged by the settings that `train` would choose for this data."""
     from tfdet import config
-    from tfdet.data.checks import mirrored_classes, uncovered_objects
+    from tfdet.data.checks.consistency import mirrored_classes, uncovered_objects
     from tfdet.train.adapt import adapt
 
     has_frames = any(record.video for record in records)
@@ -86,7 +95,7 @@ def _demo(arguments: argparse.Namespace) -> None:
         raise Error("The only setting that `data demo` takes is seed.")
     seed = config.resolve(overrides).seed
     if arguments.video:
-        from tfdet.data.demo_clips import write_clips
+        from tfdet.data.demo import write_clips
 
         write_clips(arguments.folder, seed=seed)
     else:

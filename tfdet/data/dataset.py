@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tfdet.core.errors import Error, suggest
 from tfdet.core.records import Problem, Record
-from tfdet.data.cuts import cut
-from tfdet.data.split_names import PUBLISHED, TRAIN
+from tfdet.data.splits.cuts import cut
+from tfdet.data.splits.names import PUBLISHED, TRAIN
 
 EVERYTHING = "all"
 UNLISTED = "unlisted"
@@ -20,7 +20,10 @@ _SYNONYMS = [(part, f"VID_{part}_videos", f"VID_{part}_frames") for part in ("tr
 
 @dataclass(frozen=True)
 class Dataset:
-    """`splits` has the plain names, such as `test`. `qualified` has each folder's share, such as `VOC2007/test`."""
+    """`splits` has the plain names, such as `test`. `qualified` has each folder's share, such as `VOC2007/test`.
+
+    `labelled_by` names the models whose results were given as labels.
+    """
 
     classes: tuple[str, ...]
     records: tuple[Record, ...]
@@ -29,6 +32,7 @@ class Dataset:
     qualified: dict[str, tuple[Record, ...]] = field(default_factory=dict)
     formats: tuple[str, ...] = field(default=(), compare=False)
     label_files: frozenset[Path] = field(default=frozenset(), compare=False)
+    labelled_by: tuple[str, ...] = ()
 
     @property
     def unlisted(self) -> tuple[Record, ...]:

@@ -5,9 +5,18 @@ from enum import Enum, auto
 from pathlib import Path
 
 from tfdet.core.records import Box, Clip, Problem
+from tfdet.core.video import VideoInfo
 
 Size = tuple[int, int]
 Corners = tuple[float, float, float, float]
+
+# The class of a box that is neither object nor background for any class. No real class has an empty name.
+EVERY_CLASS = ""
+
+
+def ignored_region(corners: Corners) -> Box:
+    """Such as KITTI's DontCare. It becomes a crowd of each class, once those are known."""
+    return Box(EVERY_CLASS, corners, crowd=True)
 
 
 class Units(Enum):
@@ -23,13 +32,20 @@ class Units(Enum):
 class Video:
     """`home` is the file or folder that it is named after. `clip` is None if its pictures are absent.
 
-    A video file has one `size` and a `rate`. Frames in a folder are measured one by one.
+    A video file has `info`. Frames in a folder are measured one by one.
+    It is `inferred` if its labels call its frames images. Those keep the names of images.
+    Its labels are `on_stored_pixels` if they ignore the file's rotation.
     """
 
     home: Path
     clip: Clip | None = None
-    size: Size | None = None
-    rate: float | None = None
+    info: VideoInfo | None = None
+    inferred: bool = False
+    on_stored_pixels: bool = False
+
+    @property
+    def size(self) -> Size | None:
+        return self.info.picture.size if self.info else None
 
 
 @dataclass(eq=False, slots=True)
@@ -42,6 +58,9 @@ class Entry:
     boxes    None if unlabelled; the corners may be in any order, and outside the image
     splits   the splits that hold it, as (folder's name, split's name), each with its place if their order matters
     format   what the user is told that the labels were read as
+    settled  its splits are final, and lists and folders' names do not add to them
+    upright  its labels are known to allow for the picture's orientation
+    labelled_by  the model whose results its labels are
     """
 
     image: Path
@@ -54,6 +73,9 @@ class Entry:
     video: Video | None = None
     frame: int | None = None
     format: str = ""
+    settled: bool = False
+    upright: bool = False
+    labelled_by: str = ""
 
     @property
     def standing(self) -> tuple[bool, bool]:

@@ -4,6 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,20 +12,20 @@ from tfdet.core.console import progress
 from tfdet.core.errors import Error
 from tfdet.core.images import is_image, natural_order
 from tfdet.core.records import Problem, Record
-from tfdet.core.video import is_video
 from tfdet.core.words import count
-from tfdet.data import checks, formats, lists
-from tfdet.data.clips import into_videos
+from tfdet.data import merging
+from tfdet.data.checks import consistency
+from tfdet.data.checks.repair import orient_video, to_record
 from tfdet.data.dataset import Dataset
-from tfdet.data.entries import Entry, Problems, Video
-from tfdet.data.naming import name_entries
-from tfdet.data.repair import to_record
-from tfdet.data.sources import Files, Source
-from tfdet.data.split_names import folder_split
+from tfdet.data.entries import EVERY_CLASS, Entry, Problems, Video
+from tfdet.data.files.clips import join_frames
+from tfdet.data.files.paths import name_entries
+from tfdet.data.files.sources import Files
+from tfdet.data.splits import folders, lists, sequences
 
 
 def read(paths: Sequence[Path], encoding: str | None = None, *, stored_pixels: bool = False) -> Dataset:
-    """Read folders, label files and zip files as one data set. `encoding` is that of the label files and lists.
+    """Read folders, label files and archives as one data set. `encoding` is that of the label files and lists.
 
     `stored_pixels` says that labels ignore their image's EXIF orientation, where they do not show whether they do.
     """
@@ -58,109 +59,22 @@ def _check_encoding(encoding: str | None) -> None:
 
 
 def _entries(files: Files, problems: Problems) -> list[Entry]:
-    entries = _labelled(files, problems)
-    if unserved := _unserved(files, entries):
-        raise Error(_why_no_labels(unserved[0], problems))
+    entries, spare = merging.gather(files, problems)
+    for folder in (folder for source in files.sources for folder in source.runs):
+        problems.add(folder, "unused-results", "Skipped. Ultralytics saves its plots and predictions there.")
     listed = {entry.image for entry in entries}
-    for picture in _without_labels(files, entries):
+    for picture in merging.without_labels(files, entries):
         if not is_image(picture):
             problems.add(picture, "unlabelled", "No labels were found for this video, so it is left out.")
         elif picture not in listed:
             entries.append(Entry(picture, picture))
-    _split_by_folders(entries, [source.root for source in files.sources])
+    by_folders = folders.by_folders(entries, [source.root for source in files.sources])
     lists.assign(files, entries, problems)
-    return _one_per_image(entries, problems)
-
-
-def _labelled(files: Files, problems: Problems) -> list[Entry]:
-    """The readers take turns while anything lacks labels. Many data sets hold the same labels in several formats."""
-    entries: list[Entry] = []
-    for reader in formats.READERS:
-        wanting, unserved = set(_without_labels(files, entries)), _unserved(files, entries)
-        if not wanting and not unserved:
-            break
-        faults = Problems()
-        unread = {file for source in unserved for file in source.own}
-        found = into_videos(reader(files, faults), files, faults)
-        if any(entry.boxes is not None for entry in entries):
-            needed = {entry.source for entry in found if _picture(entry) in wanting}
-            found = [
-                entry
-                for entry in found
-                if _picture(entry) in wanting
-                or entry.source in unread
-                or (entry.source in needed and not entry.present)
-            ]
-        if any(entry.boxes is not None for entry in found):
-            entries += found
-            problems += faults
-        else:
-            problems += [fault for fault in faults if fault.kind == "bad-annotation" or Path(fault.file) in unread]
-    sources = {str(entry.source) for entry in entries}
-    problems[:] = [fault for fault in problems if fault.kind != "other-format" or fault.file not in sources]
+    folders.assign(by_folders)
+    entries = _one_per_image(entries, problems)
+    merging.use_spare(entries, spare, problems)
+    join_frames(entries, problems)
     return entries
-
-
-def _picture(entry: Entry) -> Path:
-    return entry.video.home if entry.video and entry.video.size else entry.image
-
-
-def _without_labels(files: Files, entries: Sequence[Entry]) -> list[Path]:
-    """The unlabelled frames of a labelled clip have their use, and do not count."""
-    used = {entry.image for entry in entries if entry.boxes is not None}
-    for video in {entry.video for entry in entries}:
-        if video:
-            used |= {video.home, *(files.images_by_folder.get(video.clip.path, ()) if video.clip else ())}
-    return [picture for picture in files.own_pictures if picture not in used]
-
-
-def _unserved(files: Files, entries: Sequence[Entry]) -> list[Source]:
-    """The paths that have given neither labels nor labelled pictures. A YAML file may describe another path's."""
-    has_yolo = any(entry.format == "YOLO" for entry in entries)
-    used = {file for entry in entries if entry.boxes is not None for file in (entry.source, _picture(entry))}
-    return [
-        source
-        for source in files.sources
-        if used.isdisjoint(source.own)
-        and not (source.is_yaml and has_yolo)
-        and not any(file.is_relative_to(home) for home in source.imagenet for file in used)
-    ]
-
-
-def _why_no_labels(source: Source, problems: Problems) -> str:
-    message = f"{source.given} holds no usable labels."
-    mine = set(source.own)
-    own = [problem for problem in problems if source.imagenet or Path(problem.file) in mine]
-    if own := sorted(own, key=lambda problem: problem.kind == "other-format"):
-        more = [f"and {len(own) - 5} more"] if len(own) > 5 else []
-        return "\n  ".join([message, *(f"{problem.file}: {problem.reason}" for problem in own[:5]), *more])
-    if source.is_yaml:
-        return f"{message} Paths in it do not lead out of its folder: give the folder of images and labels too."
-    if archive := next((file for file in source.own if file.suffix.lower() == ".zip"), None):
-        return f"{message} An archive is read only when it is named: give {archive}."
-    if source.own and all(map(is_image, source.own)):
-        return f"{message} It has only images: give the folder that holds their annotations too."
-    if source.has_only_pictures and any(map(is_video, source.own)):
-        return f"{message} No labels belong to its video: give them too, and name the video as they do."
-    return f"{message} The formats are {formats.NAMES}; docs/data-formats.md shows their layouts."
-
-
-def _split_by_folders(entries: Sequence[Entry], roots: Sequence[Path]) -> None:
-    """A folder such as `valid/` is a split, unless the labels name one. A lone data set may be called anything."""
-
-    @cache
-    def split_of(folder: tuple[str, ...]) -> tuple[Path, str] | None:
-        root = next((root for root in roots if folder[: len(root.parts)] == root.parts), None)
-        if root is None:
-            return None
-        home = root.parent if len(set(roots)) > 1 and folder_split(root.name) else root
-        return next(((home, name) for name in reversed(folder[len(home.parts) :]) if folder_split(name)), None)
-
-    found = [split_of(entry.image.parts[:-1]) or split_of(entry.source.parts[:-1]) for entry in entries]
-    lone = len(set(found)) == 1  # Such as a `test_data` that a zip file wraps around everything.
-    for entry, split in zip(entries, found, strict=True):
-        if split and not entry.splits and (not lone or split[1] == folder_split(split[1])):
-            entry.join(split[0], folder_split(split[1]))
 
 
 def _one_per_image(entries: Sequence[Entry], problems: Problems) -> list[Entry]:
@@ -178,12 +92,13 @@ def _one_per_image(entries: Sequence[Entry], problems: Problems) -> list[Entry]:
     return list(kept.values())
 
 
-def _report_videos(entries: Sequence[Entry], problems: Problems) -> None:
+def _check_videos(entries: Sequence[Entry], problems: Problems, stored_pixels: bool) -> None:
     frames: dict[Video, list[Entry]] = defaultdict(list)
     for entry in entries:
         if entry.video:
             frames[entry.video].append(entry)
     for video, own in frames.items():
+        orient_video(video, own, problems, stored_pixels)
         if not video.clip:
             reason = f"The pictures of {video.home.name!r} were not found, so it is not trained on."
             problems.add(own[0].source, "missing-video", reason)
@@ -193,8 +108,20 @@ def _report_videos(entries: Sequence[Entry], problems: Problems) -> None:
             problems.add(video.home, "unlabelled-frames", reason)
 
 
+def _spread_ignored_regions(entries: Sequence[Entry]) -> None:
+    labels = {box.label for entry in entries for box in entry.boxes or ()}
+    if EVERY_CLASS in labels:
+        classes = sorted(labels - {EVERY_CLASS})
+        for entry in entries:
+            if entry.boxes:
+                regions = [box for box in entry.boxes if box.label == EVERY_CLASS]
+                entry.boxes = [box for box in entry.boxes if box.label != EVERY_CLASS]
+                entry.boxes += [replace(region, label=label) for region in regions for label in classes]
+
+
 def _assemble(entries: Sequence[Entry], files: Files, problems: Problems, stored_pixels: bool) -> Dataset:
-    _report_videos(entries, problems)
+    _check_videos(entries, problems, stored_pixels)
+    _spread_ignored_regions(entries)
     names, videos = name_entries(entries)
     records: list[Record] = []
     members: dict[str, list[tuple[int, Record]]] = defaultdict(list)
@@ -210,7 +137,8 @@ def _assemble(entries: Sequence[Entry], files: Files, problems: Problems, stored
         for name in sorted(members)
     }
     plain = {name: split for name, split in splits.items() if "/" not in name}
-    problems += checks.alike_classes(records) + checks.leaks(plain)
+    problems += consistency.alike_classes(records) + consistency.never_learnt(records)
+    problems += consistency.leaks(plain) + sequences.interleaved(plain)
     shown = (Problem(files.shown(problem.file), problem.kind, files.shown(problem.reason)) for problem in problems)
     return Dataset(
         classes=tuple(sorted({box.label for record in records for box in record.boxes or ()})),
@@ -218,6 +146,7 @@ def _assemble(entries: Sequence[Entry], files: Files, problems: Problems, stored
         splits=plain,
         qualified={name: split for name, split in splits.items() if "/" in name},
         formats=tuple(sorted({entry.format for entry in entries} - {""})),
+        labelled_by=tuple(sorted({entry.labelled_by for entry in entries} - {""})),
         label_files=frozenset(entry.source for entry in entries),
         problems=tuple(sorted(shown, key=lambda problem: natural_order(problem.file))),
     )

@@ -7,11 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
-from tfdet.core import video
-from tfdet.core.errors import Error
+from tfdet.core.drawings import MARK, PREDICT_MARK, mark_of
 
-# The comment that tells a drawing from a user's own file.
-MARK = "Drawn by tfdet"
 # File systems allow 255 bytes, and a number, a suffix and the temporary name's marks must fit too.
 _LONGEST_STEM = 200
 
@@ -19,12 +16,12 @@ _LONGEST_STEM = 200
 class Folder:
     """It is flat: `val/a.png` becomes `val_a.jpg`.
 
-    A drawing may replace an earlier one, unless that is among the `inputs`, and never any other file: it gets a number
-    instead, as do names that would collide.
+    A drawing may replace an earlier one with the same command's `mark`, unless that is among the `inputs`, and never
+    any other file: it gets a number instead, as do names that would collide.
     """
 
-    def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
-        self.path = path
+    def __init__(self, path: Path, inputs: Iterable[Path], mark: str = PREDICT_MARK) -> None:
+        self.path, self.mark = path, mark
         home = path.resolve()
         self._taken = {_folded(real.name) for real in map(Path.resolve, inputs) if real.parent == home}
 
@@ -35,21 +32,9 @@ class Folder:
         return target
 
     def _is_free(self, path: Path) -> bool:
-        return _folded(path.name) not in self._taken and (not os.path.lexists(path) or is_drawn(path))
-
-
-def is_drawn(path: Path) -> bool:
-    """Whether tfdet drew this picture or video."""
-    if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
-        return False
-    if video.is_video(path):
-        try:
-            with video.opened(path) as decoder:
-                return decoder.container.metadata.get("comment") == MARK
-        except Error:
+        if _folded(path.name) in self._taken:
             return False
-    with path.open("rb") as file:
-        return MARK.encode() in file.read(64)
+        return not os.path.lexists(path) or mark_of(path) in (self.mark, MARK)
 
 
 def _names(folder: Path, name: str, suffix: str) -> Iterator[Path]:

@@ -11,9 +11,9 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from PIL import Image
 
 from tfdet.core.decoding import USUAL_RATE, why
+from tfdet.core.drawings import PREDICT_MARK
 from tfdet.core.errors import Error
 from tfdet.core.files import replacing
-from tfdet.draw.folder import MARK
 
 _TICK = Fraction(1, 90_000)
 
@@ -29,7 +29,7 @@ def writing_video(path: Path, pixel_aspect: Fraction) -> Iterator[Callable[[Imag
             replacing(path) as temporary,
             av.open(f"file:{temporary}", "w", "mp4", container_options={"movflags": "faststart"}) as container,
         ):
-            container.metadata["comment"] = MARK
+            container.metadata["comment"] = PREDICT_MARK
             encoder = _Encoder(container, pixel_aspect)
             yield encoder.add
             encoder.finish()

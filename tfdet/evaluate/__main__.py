@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfdet.core import command
+from tfdet.core import class_flag, command
 from tfdet.core.errors import Error
 
 
@@ -18,11 +18,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         "model",
         metavar="MODEL",
         nargs="?",
-        help="a run folder, an export, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
+        help="owlvit, coco, a run folder, an export, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
     )
     source.add_argument("--detections", metavar="FILE", type=Path, help="score this file, in place of a model")
     parser.add_argument("--data", metavar="PATH", nargs="+", action="extend", required=True, help="the labelled data")
     parser.add_argument("--split", metavar="S", help="the split to score (default: the validation one)")
+    class_flag.add_flag(
+        parser, "score only these, which is also what owlvit looks for (default: the data's classes)", _is_model
+    )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write every score to this file")
     parser.add_argument("--online", action="store_true", help="let a video model see only earlier frames")
     parser.add_argument("--link", action="store_true", help="link boxes across frames and rescore them first")
@@ -35,9 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _work(arguments: argparse.Namespace) -> None:
     from tfdet.config import parse_overrides
     from tfdet.core.files import write_json
-    from tfdet.core.outputs import check_json_output, show
+    from tfdet.core.outputs import check_output_file, show
     from tfdet.evaluate.job import Request, evaluate_file, evaluate_model
     from tfdet.evaluate.table import score_table
+    from tfdet.metrics.scores import is_written_scores
 
     overrides = parse_overrides(arguments.overrides)
     if arguments.model is None and arguments.detections is None:
@@ -46,8 +50,11 @@ def _work(arguments: argparse.Namespace) -> None:
         arguments.model = arguments.data.pop()  # In `--data PATH MODEL`, --data has taken both.
     paths = [Path(path) for path in arguments.data]
     if arguments.json:
-        check_json_output(arguments.json, filter(None, [arguments.detections, arguments.motion_iou, *paths]))
-    request = Request(paths, arguments.split, overrides, arguments.online, arguments.link, arguments.motion_iou)
+        inputs = filter(None, [arguments.detections, arguments.motion_iou, *paths])
+        arguments.json = check_output_file(arguments.json, "--json", is_written_scores, inputs)
+    request = Request(
+        paths, arguments.split, overrides, arguments.online, arguments.link, arguments.motion_iou, arguments.classes
+    )
     if arguments.detections:
         scores = evaluate_file(arguments.detections, request)
     else:
@@ -55,6 +62,12 @@ def _work(arguments: argparse.Namespace) -> None:
     if arguments.json:
         write_json(arguments.json, scores)
     show(score_table(scores))
+
+
+def _is_model(word: str) -> bool:
+    from tfdet.pretrained import is_model
+
+    return is_model(word)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,20 @@
 """From a model or a file of detections, and a data set, to scores."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfdet import api, config, data, runs
+from tfdet import api, config, data, pretrained, runs
+from tfdet.core.classes import class_ids
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.records import Record
 from tfdet.core.results import read_results
+from tfdet.core.words import some
 from tfdet.evaluate.detect import iter_records
 from tfdet.evaluate.linking import link_pairs
 from tfdet.evaluate.pairing import pair
@@ -32,25 +35,62 @@ class Request(NamedTuple):
     online: bool = False
     link: bool = False
     motion_iou: Path | None = None
+    classes: Sequence[str] | None = None
 
 
 def evaluate_model(model: str, request: Request) -> dict[str, Any]:
-    run = runs.Run.open(Path(model)) if runs.is_run(Path(model)) else None
+    """The data is read first, so that a mistake in it costs no wait for the model."""
+    path = Path(model)
+    run = runs.open_model(path) if runs.is_run(path) or runs.is_keras_file(path) else None
+
+    def open_detector(dataset: data.Dataset) -> api.Detector:
+        default = dataset.classes if pretrained.is_open_vocabulary(model) else None
+        return api.open_detector(model, request.overrides, request.classes or default)
+
+    return _evaluate(open_detector, model, run, request)
+
+
+def evaluate_detector(
+    detector: api.Detector,
+    paths: Sequence[str | os.PathLike[str]],
+    split: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    run: runs.StoredModel | None = None,
+    online: bool = False,
+    link: bool = False,
+    classes: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    """The mapping that `evaluate --json` writes, for a detector that is open already.
+
+    `settings` may hold `seed` and `data.*`. `run` is the detector's run or `.keras` file, which gives the defaults.
+    """
+    overrides = config.flatten(settings or {})
+    _only_data_settings(overrides, "a detector that is open")
+    request = Request(list(map(Path, paths)), split, overrides, online, link, classes=classes)
+    return _evaluate(lambda _: detector, "The model", run, request)
+
+
+def _evaluate(
+    open_detector: Callable[[data.Dataset], api.Detector], name: str, run: runs.StoredModel | None, request: Request
+) -> dict[str, Any]:
     settings = config.resolve(run.settings.model_dump(mode="json") if run else {}, request.overrides)
-    labels = _read_labels(request, settings, run.validation_images() if run else None, need_images=True)
-    detector = api.open_detector(model, request.overrides)
-    _check_classes(labels, detector.classes, model)
+    dataset, labels = _read_labels(request, settings, run.validation_images() if run else None, need_images=True)
+    detector = open_detector(dataset)
+    _check_classes(labels, detector.classes, name)
     results = iter_records(detector, labels, online=request.online, link=request.link)
-    return _score(labels, _checking_room(labels, results, settings.detect.max_detections), detector.classes)
+    return _score(dataset, labels, _checking_room(labels, results, settings.detect.max_detections), detector.classes)
 
 
 def evaluate_file(file: Path, request: Request) -> dict[str, Any]:
     settings = config.resolve(request.overrides)
-    if unused := sorted(api.model_settings(request.overrides)):
-        raise Error(f"{unused[0]} cannot change a file of detections. Only seed and data.* apply.")
+    _only_data_settings(request.overrides, "a file of detections")
     classes, records, _ = read_results(file)
-    labels = _read_labels(request, settings, None, need_images=False)
+    dataset, labels = _read_labels(request, settings, None, need_images=False)
     records = _with_scores(records, file)
+    if request.classes:
+        classes = tuple(classes[place] for place in class_ids(request.classes, classes, file))
+        records = _only(records, classes)
     pairs = pair(labels, records, file)
     if classes:
         _check_classes(labels, classes, str(file))
@@ -58,12 +98,18 @@ def evaluate_file(file: Path, request: Request) -> dict[str, Any]:
         warn("--online cannot change a file of detections. Give it to the `tfdet predict` that writes the file.")
     if request.link and not request.online:
         pairs = link_pairs(labels, pairs, records, classes, file)
-    return _score(labels, (replace(result, image=name) for name, result in pairs.items()), classes)
+    return _score(dataset, labels, (replace(result, image=name) for name, result in pairs.items()), classes)
+
+
+def _only_data_settings(overrides: Mapping[str, Any], what: str) -> None:
+    if unused := sorted(api.model_settings(overrides)):
+        raise Error(f"{unused[0]} cannot change {what}. Only seed and data.* apply.")
 
 
 def _read_labels(
     request: Request, settings: config.Settings, recorded: Sequence[str] | None, *, need_images: bool
-) -> Sequence[Record]:
+) -> tuple[data.Dataset, Sequence[Record]]:
+    """The whole data set, and the records to be scored."""
     split = request.split
     dataset = data.read(request.data, settings.data.encoding, stored_pixels=settings.data.stored_pixels)
     data.summarise(dataset)
@@ -90,16 +136,38 @@ def _read_labels(
     say(f"Scoring {description}.")
     if request.online and request.link:
         say("Online linking only adds track ids, so the scores are those without --link.")
-    return with_speeds(labels, dataset.records, request.motion_iou)
+    scored = with_speeds(labels, dataset.records, request.motion_iou)
+    return dataset, _only(scored, _in_data(request.classes, dataset)) if request.classes else scored
+
+
+def _in_data(names: Sequence[str], dataset: data.Dataset) -> list[str]:
+    """Those of `names` that the data has, in its spelling. A model may be asked for others, which get no score."""
+    known, faults = [], []
+    for name in names:
+        try:
+            known += [dataset.classes[place] for place in class_ids([name], dataset.classes, "The data")]
+        except Error as error:
+            faults.append(error)
+    if not known:
+        raise faults[0]
+    if faults:
+        warn(some(faults, 3, " "))
+    return known
+
+
+def _only(records: Iterable[Record], classes: Iterable[str]) -> tuple[Record, ...]:
+    kept = set(classes)
+    return tuple(replace(it, boxes=it.boxes and tuple(box for box in it.boxes if box.label in kept)) for it in records)
 
 
 def _check_classes(labels: Sequence[Record], classes: Sequence[str], source: str) -> None:
     labelled = sorted({box.label for record in labels for box in record.boxes or ()})
-    unknown = [name for name in labelled if name not in classes]
+    unknown = sorted(set(labelled) - set(classes))
     if not unknown:
         return
-    spare = {name.casefold(): name for name in classes if name not in labelled}
-    alike = [(name, spare[close]) for name in unknown for close in get_close_matches(name.casefold(), spare, 1, 0.8)]
+    spare = {name.casefold(): name for name in sorted(set(classes) - set(labelled))}
+    shown = unknown[:_NAMES_SHOWN]
+    alike = [(name, spare[close]) for name in shown for close in get_close_matches(name.casefold(), spare, 1, 0.8)]
     hint = " Names must match exactly: is {!r} its {!r}?".format(*alike[0]) if alike else ""
     if unknown == labelled:
         raise Error(f"{source} has none of the data's classes ({_some(labelled)}). It has {_some(classes)}.{hint}")
@@ -107,8 +175,7 @@ def _check_classes(labels: Sequence[Record], classes: Sequence[str], source: str
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+    return some(map(repr, names), _NAMES_SHOWN)
 
 
 def _checking_room(labels: Sequence[Record], results: Iterable[Record], limit: int) -> Iterator[Record]:
@@ -140,8 +207,16 @@ def _with_scores(results: tuple[Record, ...], file: Path) -> tuple[Record, ...]:
     return tuple(replace(it, boxes=it.boxes and tuple(replace(box, score=1.0) for box in it.boxes)) for it in results)
 
 
-def _score(labels: Sequence[Record], results: Iterable[Record], classes: Sequence[str]) -> dict[str, Any]:
+def _score(
+    dataset: data.Dataset, labels: Sequence[Record], results: Iterable[Record], classes: Sequence[str]
+) -> dict[str, Any]:
     scores = score(labels, results, classes)
+    if dataset.labelled_by:
+        scores["labelled_by"] = list(dataset.labelled_by)
+        warn(
+            f"The labels are model-labelled, by {some(dataset.labelled_by)}. "
+            "These scores show agreement with that model, not accuracy."
+        )
     if not scores["objects"]:
         warn("These images hold no objects to find, so no score is defined.")
     if scores["coco_limit"] != STANDARD_LIMIT:

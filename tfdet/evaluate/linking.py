@@ -10,7 +10,7 @@ import numpy as np
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
 from tfdet.core.records import Record
-from tfdet.data.cuts import by_video
+from tfdet.data.splits.cuts import by_video
 from tfdet.tracking import link
 
 

@@ -15,8 +15,8 @@ from tfdet.core.errors import Error
 from tfdet.core.images import is_image
 from tfdet.core.records import Record
 from tfdet.core.video import is_video
-from tfdet.data.clips import folder_video
-from tfdet.data.cuts import by_video
+from tfdet.data.files.clips import folder_video
+from tfdet.data.splits.cuts import by_video
 
 _SAME_NAME = 1_000_000  # a closer fit than any number of shared folders
 

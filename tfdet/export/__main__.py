@@ -5,31 +5,40 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfdet.core import command
+from tfdet.core import class_flag, command
 from tfdet.core.errors import Error
+from tfdet.core.words import some
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command.new_parser("export", "Publish a run as the next version of a model for TensorFlow Serving.")
-    parser.add_argument("run", metavar="RUN", type=Path, help="a run folder, or export/NAME/VERSION to roll back to it")
+    parser.add_argument(
+        "run",
+        metavar="RUN",
+        type=Path,
+        help="a run, a .keras file, owlvit or coco; or export/NAME/VERSION to roll back to it",
+    )
     parser.add_argument("--to", metavar="export/NAME", type=Path, help="the model's folder (default: after the run)")
+    class_flag.add_flag(parser, "what owlvit looks for (default: COCO's 80); of any other model, the classes to keep")
     return command.run(parser, argv, _export)
 
 
 def _export(arguments: argparse.Namespace) -> None:
+    from tfdet import pretrained
     from tfdet.config import parse_overrides
     from tfdet.export import default_destination, publish, republish
-    from tfdet.runs import Run, is_run
+    from tfdet.runs import is_run
     from tfdet.runs.exports import is_export, is_version, version_folders
 
     source, overrides = arguments.run, parse_overrides(arguments.overrides)
     if is_run(source) or not is_export(source):
-        print(publish(Run.open(source), arguments.to or default_destination(source), overrides))
+        to = arguments.to or default_destination(source)
+        print(publish(pretrained.open_model(source, arguments.classes), to, overrides))
     elif not is_version(source):
-        known = ", ".join(map(str, version_folders(source).values()))
+        known = some([str(folder) for folder in reversed(version_folders(source).values())])
         raise Error(f"{source} is an export already. To publish one of its versions again, name it: {known}.")
-    elif overrides:
-        raise Error(f"{next(iter(overrides))} is fixed in {source}. Export the run again with that setting.")
+    elif overrides or arguments.classes:
+        raise Error(f"{next(iter(overrides), '--classes')} is fixed in {source}. Export the run again with it.")
     else:
         print(republish(source, arguments.to))
 

@@ -11,6 +11,9 @@ from tfdet.config import Settings, to_yaml
 from tfdet.core.chunking import Limits
 from tfdet.core.files import write_json, write_text
 from tfdet.core.images import MAX_PIXELS
+from tfdet.models.convolutions import WinogradConv
+from tfdet.models.detector import DetectionModel
+from tfdet.models.weights import walk
 from tfdet.pipeline.inference import Inference
 from tfdet.pipeline.video import VideoInference
 from tfdet.runs.exports import DESCRIPTION_FILE, FORMAT
@@ -24,19 +27,27 @@ def describe(inference: Inference | VideoInference, trained: Settings) -> dict[s
         "threshold": inference.threshold,
         "score_floor": inference.settings.detect.score_floor,
         "max_detections": inference.settings.detect.max_detections,
+        "max_proposals": inference.max_proposals,
+        "precision": inference.settings.precision,
+        "convolution": convolution_of(inference.model),
         "max_pixels": MAX_PIXELS,
     }
     if isinstance(inference, VideoInference):
         window = inference.model.window
-        trained_window = window if trained.model.type in ("single_frame", "dff") else trained.video.window
+        trained_window = trained.video.window if trained.has_effect("video.window") else window
         description |= {"kind": "video", **_limits(inference)._asdict()}
         description |= {"window": window, "trained_window": trained_window}
     return description
 
 
+def convolution_of(model: DetectionModel) -> str:
+    """What the setting `convolution` came to. A narrow model has no use for Winograd's method."""
+    return "winograd" if any(isinstance(layer, WinogradConv) for _, layer in walk(model)) else "direct"
+
+
 def _limits(inference: VideoInference) -> Limits:
     video, reach = inference.settings.video, inference.model.window // 2
-    if inference.settings.model.type == "dff":
+    if inference.settings.has_effect("video.interval"):
         return Limits(video.span, 0, 0, video.interval)
     remembers = bool(tf.nest.flatten(inference.model.initial_state()))
     return Limits(video.span, reach + (video.memory if remembers else 0), reach, 1)

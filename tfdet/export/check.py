@@ -1,6 +1,7 @@
 """Comparing a loaded export with the run that it came from, before it is published."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,17 @@ _HALF = Tolerance(pixels=4, score=0.05, share=0.5)
 
 Replies = dict[str, list[Outputs]]
 """Each signature's replies, in the order of the calls."""
+
+
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """A recent GPU rounds float32 products to TF32, and two equal graphs could then differ by more than `FLOAT32`."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
 def compare(servable: Servable, inference: Inference | VideoInference, files: Sequence[bytes]) -> int:

@@ -7,12 +7,12 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-from tensorflow.python.framework.meta_graph import create_meta_graph_def
 
-from tfdet.core.errors import Error
 from tfdet.core.files import replacing
 from tfdet.export import state
+from tfdet.export.decoders import keep_decoders_from_grappler
 from tfdet.export.frozen import FrozenModel
+from tfdet.models.exportable import check_ops
 from tfdet.ops.boxes import y_first
 from tfdet.pipeline.decode import require, require_size
 from tfdet.pipeline.inference import Inference, Outputs
@@ -22,9 +22,6 @@ from tfdet.runs.exports import GRAPH_FILE
 SCORE_FLOOR = "score_floor"
 """A tensor that no signature offers. The check before publishing feeds it, should the model find nothing otherwise."""
 
-# Python callbacks, and the compiler that a server leaves off.
-_NOT_IN_A_SERVER = ("PyFunc", "EagerPyFunc", "Xla")
-
 
 def write_graph(
     folder: Path, inference: Inference | VideoInference, category_ids: Sequence[int], description: Mapping[str, Any]
@@ -32,7 +29,7 @@ def write_graph(
     with tf.Graph().as_default() as graph:
         floor = tf.compat.v1.placeholder_with_default(inference.settings.detect.score_floor, [], SCORE_FLOOR)
         model: Any = FrozenModel(inference.model, floor)
-        frozen = type(inference)(model, inference.settings, inference.classes, inference.threshold)
+        frozen = type(inference)(model)
         if isinstance(frozen, VideoInference):
             signatures = {"serving_default": _clip(frozen), "stream": _stream(frozen)}
         else:
@@ -41,25 +38,19 @@ def write_graph(
                 "object_detection_api": _object_detection_api(frozen, category_ids),
             }
         signatures["describe"] = _describe(description)
-    # Attributes at their defaults are left out, so that an older TensorFlow never meets one that it does not know.
-    meta_graph = create_meta_graph_def(graph=graph, collection_list=[], strip_default_attrs=True)
+        # Attributes at their defaults are left out, so that an older TensorFlow never meets one that it does not know.
+        meta_graph = tf.compat.v1.train.export_meta_graph(
+            graph=graph, saver_def=model.stored.saver_def, collection_list=[], strip_default_attrs=True
+        )
     check_ops(meta_graph.graph_def)
+    keep_decoders_from_grappler(meta_graph.graph_def)
     meta_graph.meta_info_def.tags.append(tf.saved_model.SERVING)
     for name, signature in signatures.items():
         meta_graph.signature_def[name].CopyFrom(signature)
+    model.stored.write(folder)
     saved = SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
     with replacing(folder / GRAPH_FILE) as file:
         file.write_bytes(saved.SerializeToString(deterministic=True))
-
-
-def check_ops(graph_def: Any) -> None:
-    """Refuse a graph that needs anything beyond TensorFlow's own kernels."""
-    functions = {function.signature.name for function in graph_def.library.function}
-    for node in [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]:
-        if "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b:
-            raise Error("The model uses jit_compile, which TensorFlow Serving leaves off.")
-        if node.op not in functions and (not hasattr(tf.raw_ops, node.op) or node.op.startswith(_NOT_IN_A_SERVER)):
-            raise Error(f"The model uses the op {node.op}, which TensorFlow Serving does not have.")
 
 
 def _images(inference: Inference) -> Any:

@@ -10,12 +10,12 @@ LARGE_STATE = 4 * 2**20
 
 def report_state(size: int, frame: bytes, settings: Settings) -> None:
     """`size` is the length of the state after a clip of such frames."""
-    kind, (width, height) = settings.model.type, probe(frame).size
+    width, height = probe(frame).size
     amount = f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size:,} bytes"
     grows = f" for {width} x {height} frames, and grows with their resized area" if settings.model.uses_flow else ""
     say(f"A stream's state is {amount}{grows}")
     if size > LARGE_STATE:
-        if kind == "dff" or settings.video.window == 1:
+        if not settings.has_effect("video.window") or settings.video.window == 1:
             remedy = "a lower input.min_size" if grows else "a lower video.memory or video.pool"
         else:
             remedy = f"video.window=N, for an odd N below {settings.video.window},"

@@ -11,7 +11,8 @@ import tensorflow as tf
 from PIL import ImageChops
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from tfdet.config.settings import InputSettings, Settings
+from tfdet.config.inputs import InputSettings
+from tfdet.config.settings import Settings
 from tfdet.core.files import replacing
 from tfdet.core.images import find_images, open_upright
 from tfdet.data.demo import write_images

@@ -1,37 +1,23 @@
-"""COCO's average precision and recall, through pycocotools."""
+"""COCO's average precision and recall, equal to pycocotools', in time that follows the number of boxes.
 
-import io
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
-from typing import Any, NamedTuple
+A class has N detections. A is the number of area ranges (all, small, medium, large), and T that of IoU thresholds.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from pycocotools.coco import COCO
+from numpy.typing import NDArray
 
 from tfdet.core.records import Box
-from tfdet.metrics.cocoeval import GroupedCOCOeval
-from tfdet.metrics.matching import ImageMatch
+from tfdet.metrics.cocoeval import PARAMS, coco_outcomes, in_area_ranges
+from tfdet.metrics.matching import ImageMatch, Outcome
 
 STANDARD_LIMIT = 100
 
-# name: (pycocotools' table, IoU thresholds, area range, detection limit), as positions along that table's axes.
-_ANY_IOU = slice(None)
-_MEASURES: dict[str, tuple[str, slice | int, int, int]] = {
-    "AP": ("precision", _ANY_IOU, 0, -1),
-    "AP50": ("precision", 0, 0, -1),
-    "AP75": ("precision", 5, 0, -1),
-    "APs": ("precision", _ANY_IOU, 1, -1),
-    "APm": ("precision", _ANY_IOU, 2, -1),
-    "APl": ("precision", _ANY_IOU, 3, -1),
-    "AR1": ("recall", _ANY_IOU, 0, 0),
-    "AR10": ("recall", _ANY_IOU, 0, 1),
-    "AR100": ("recall", _ANY_IOU, 0, 2),
-    "ARs": ("recall", _ANY_IOU, 1, -1),
-    "ARm": ("recall", _ANY_IOU, 2, -1),
-    "ARl": ("recall", _ANY_IOU, 3, -1),
-}
-KEYS = tuple(_MEASURES)
+KEYS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+_AT_75 = 5  # The IoU thresholds are 0.5, 0.55, ..., 0.95.
 
 
 class CocoScores(NamedTuple):
@@ -48,15 +34,27 @@ def coco_scores(matches: Sequence[ImageMatch], classes: Sequence[str]) -> CocoSc
     limit = STANDARD_LIMIT
     if _most_of_a_class(image.labels for image in matches) > STANDARD_LIMIT:
         limit = max(limit, _most_of_a_class(image.detections for image in matches))
+    objects = defaultdict(list)
+    for label in (label for image in matches for label in image.labels if not label.crowd):
+        objects[label.label].append(label)
+
     per_class: dict[str, dict[str, float | None]] = {name: dict.fromkeys(KEYS) for name in classes}
-    # A class without labels has no score, so pycocotools is spared it.
-    labelled = sorted({label.label for image in matches for label in image.labels})
-    if labelled:
-        tables = _evaluate(matches, {name: index for index, name in enumerate(labelled)}, limit)
-        for index, name in enumerate(labelled):
-            for key, (table, ious, area, detections) in _MEASURES.items():
-                values = tables[table][ious, ..., index, area, detections]
-                per_class[name][key] = float(np.mean(values)) if np.min(values) >= 0 else None
+    if not objects:
+        return CocoScores(per_class, limit)
+    rows_of_class: dict[str, list[int]] = {name: [] for name in objects}
+    scores: list[float] = []
+    ranks, outcomes = [], []
+    for image in matches:
+        kept = _best_of_each_class(image.detections, objects, limit)
+        outcomes.append(coco_outcomes([box for box, _ in kept], image.labels))
+        for box, rank in kept:
+            rows_of_class[box.label].append(len(scores))
+            scores.append(box.score or 0.0)
+            ranks.append(rank)
+    all_outcomes, all_ranks = np.concatenate(outcomes), np.array(ranks)
+    for name, rows in rows_of_class.items():
+        rows.sort(key=lambda row: -scores[row])  # Stable, so that ties fall as they do in pycocotools.
+        per_class[name] = _class_scores(all_outcomes[rows], all_ranks[rows], in_area_ranges(objects[name]).sum(axis=0))
     return CocoScores(per_class, limit)
 
 
@@ -64,38 +62,31 @@ def _most_of_a_class(images: Iterable[Sequence[Box]]) -> int:
     return max((count for boxes in images for count in Counter(box.label for box in boxes).values()), default=0)
 
 
-def _evaluate(matches: Sequence[ImageMatch], class_ids: dict[str, int], limit: int) -> dict[str, Any]:
-    """`precision` [IoU, recall, class, area, limit] and `recall` [IoU, class, area, limit]; -1 where undefined."""
-    with redirect_stdout(io.StringIO()):
-        labels = _data_set([image.labels for image in matches], class_ids)
-        detections = _data_set([image.detections for image in matches], class_ids)
-        evaluation = GroupedCOCOeval(labels, detections, "bbox")
-        evaluation.params.maxDets = sorted({1, 10, STANDARD_LIMIT, limit})
-        evaluation.evaluate()
-        evaluation.accumulate()
-    return dict(evaluation.eval)
+def _best_of_each_class(detections: Sequence[Box], classes: Collection[str], limit: int) -> list[tuple[Box, int]]:
+    """Each with its rank, from 0, among the image's detections of its class."""
+    seen: Counter[str] = Counter()
+    kept = []
+    for box in detections:
+        if box.label in classes and (rank := seen[box.label]) < limit:
+            seen[box.label] = rank + 1
+            kept.append((box, rank))
+    return kept
 
 
-def _data_set(images: Sequence[Sequence[Box]], class_ids: dict[str, int]) -> COCO:
-    """Detections are built like labels, because `COCO.loadRes` fails on an empty list."""
-    boxes = [(image, box) for image, boxes in enumerate(images) for box in boxes if box.label in class_ids]
-    data_set = COCO()
-    data_set.dataset = {
-        "images": [{"id": image} for image in range(len(images))],
-        "categories": [{"id": class_id} for class_id in class_ids.values()],
-        # Numbered from 1: pycocotools takes 0 for "unmatched".
-        "annotations": [
-            {"id": number, "image_id": image, "category_id": class_ids[box.label], **_annotation(box)}
-            for number, (image, box) in enumerate(boxes, start=1)
-        ],
-    }
-    data_set.createIndex()
-    return data_set
-
-
-def _annotation(box: Box) -> dict[str, Any]:
-    x0, y0, x1, y1 = box.box
-    # pycocotools overwrites `ignore`, and `iscrowd` would excuse every detection inside a difficult object.
-    # An area outside all its ranges makes it ignore the object and still match it by IoU.
-    area = -1.0 if box.difficult else (x1 - x0) * (y1 - y0) if box.area is None else box.area
-    return {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": area, "iscrowd": int(box.crowd), "score": box.score or 0.0}
+def _class_scores(outcomes: NDArray[np.int8], ranks: NDArray[np.intp], objects: NDArray) -> dict[str, float | None]:
+    """outcomes [N, A, T] with the best detection first, ranks [N], and the number of objects in each range [A]."""
+    # Precision peaks only at a true detection, so the other rows are dropped once the false ones are counted.
+    is_true = outcomes == Outcome.TRUE
+    rows = is_true.any(axis=(1, 2))
+    false = np.cumsum(outcomes == Outcome.FALSE, axis=0, dtype=np.int32)[rows]
+    true = np.cumsum(is_true[rows], axis=0)
+    envelope = np.maximum.accumulate((true / np.maximum(true + false, 1))[::-1])[::-1]
+    # AP is the mean of the envelope at 101 recall levels, so a row counts once for each level that it first reaches.
+    wanted = np.where(objects, objects, np.nan)[:, None]
+    reached = np.searchsorted(PARAMS.recThrs, true / wanted, side="right")
+    ap = (np.diff(reached, axis=0, prepend=0) * envelope).sum(axis=0) / len(PARAMS.recThrs)
+    ap[objects == 0] = np.nan
+    recall = is_true.sum(axis=0) / wanted
+    limited = [(is_true[ranks < most, 0].sum(axis=0) / wanted[0]).mean() for most in (1, 10, STANDARD_LIMIT)]
+    values = [ap[0].mean(), ap[0, 0], ap[0, _AT_75], *ap[1:].mean(axis=1), *limited, *recall[1:].mean(axis=1)]
+    return {key: None if np.isnan(value) else float(value) for key, value in zip(KEYS, values, strict=True)}

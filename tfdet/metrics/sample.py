@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tfdet.core.records import Record
 
-# Twice what COCO's validation set gives. pycocotools needs about 1 kB for each.
+# Twice what COCO's validation set gives. Each is held as a `Box` until the end.
 MOST_DETECTIONS = 1_000_000
 
 

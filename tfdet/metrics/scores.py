@@ -1,9 +1,10 @@
 """All the scores together, in the shape that `tfdet evaluate --json` writes."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, TextIO
 
 from tfdet.core.records import Record
 from tfdet.metrics import coco, vid
@@ -48,6 +49,15 @@ def score(labels: Sequence[Record], results: Iterable[Record], classes: Sequence
         per_class = {name: row | {"vid": vid_per_class[name]} for name, row in per_class.items()}
     counts = {"images": len(labels), "objects": objects.total(), "coco_limit": by_coco.limit}
     return scores | counts | {"per_class": per_class}
+
+
+def is_written_scores(file: TextIO) -> bool:
+    """Whether this is what `score` returned, as `write_json` lays it out. A large label file is never parsed."""
+    start = f'{{\n "{KEYS[0]}": '
+    try:
+        return file.read(len(start)) == start and {*KEYS, "per_class"} <= json.loads(start + file.read()).keys()
+    except ValueError:
+        return False
 
 
 def table_row(scores: Mapping[str, Any]) -> dict[str, float | None]:

@@ -65,14 +65,16 @@ class VidScorer:
     def scores(self, classes: Sequence[str]) -> dict[str, dict[str, float | None]]:
         """AP under `KEYS`, by class. None where the class has no object in that range."""
         in_range = _in_range(self._objects)
-        names = np.array([box.label for box in self._objects], object)
+        rows_of_class = defaultdict(list)
+        for row, box in enumerate(self._objects):
+            rows_of_class[box.label].append(row)
         stray_weights = self._stray_weights(in_range)
         per_class = {}
         for name in classes:
             strays = np.sort(self._strays[name])
             judged = np.array(self._judged[name]).reshape(-1, 1 + len(KEYS))
             judged = judged[np.argsort(-judged[:, 0])]
-            objects = in_range[names == name].sum(axis=0).tolist()
+            objects = in_range[rows_of_class[name]].sum(axis=0).tolist()
             per_class[name] = {
                 key: _average_precision(judged[:, 0], judged[:, 1 + at], strays, stray_weights[at], objects[at])
                 for at, key in enumerate(KEYS)

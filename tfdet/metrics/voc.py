@@ -67,3 +67,9 @@ def all_point_ap(curve: Curve) -> float | None:
     if not curve.objects:
         return None
     return float(np.diff(curve.found, prepend=0) @ curve.envelope / curve.objects)
+
+
+def class_aps(matches: Sequence[ImageMatch], classes: Sequence[str]) -> dict[str, float]:
+    """The all-point AP of each class that has objects to find."""
+    aps = {name: all_point_ap(curve) for name, curve in class_curves(matches, classes).items()}
+    return {name: ap for name, ap in aps.items() if ap is not None}

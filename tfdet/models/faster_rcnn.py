@@ -1,88 +1,78 @@
 """Faster R-CNN (Ren et al., 2015)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
-from tfdet.models.backbone import Backbone
-from tfdet.models.box_head import Predictions, Predictor, RoIFeatures
-from tfdet.models.layers import Part
+from tfdet.config import Settings
+from tfdet.models.backbone import Backbone, call_backbone
+from tfdet.models.fitting import TrainableModel
 from tfdet.models.necks import Maps, Neck
-from tfdet.models.rpn import RPN, Level, Quota
-from tfdet.models.structures import Batch, Found, Images, Regions
+from tfdet.models.roi_heads.standard import RoIHeads
+from tfdet.models.rpn import RPN, RPNOutput, TopK
+from tfdet.models.structures import Batch, Found, Images, Losses, Regions
 
 
 class Parts(NamedTuple):
-    """What every detector is made of."""
+    """What every R-CNN is made of, and what that was built from."""
 
     backbone: Backbone
     neck: Neck
     rpn: RPN
-    roi: RoIFeatures
-    head: Part
-    predictor: Predictor
-    train_quota: Quota
-    detect_quota: Quota
+    roi_heads: RoIHeads
+    train_top_k: TopK
+    detect_top_k: TopK
+    settings: Settings
+    classes: Sequence[str]
 
 
-class FasterRCNN(keras.Model):
-    """image -> backbone -> neck -> RPN -> RoI features -> head -> predictor -> NMS"""
+class FasterRCNN(TrainableModel):
+    """image -> backbone -> neck -> RPN -> RoI heads (pool -> head -> predictor -> NMS)"""
 
     def __init__(self, parts: Parts) -> None:
-        super().__init__(autocast=False)
-        self.backbone, self.neck, self.rpn = parts.backbone, parts.neck, parts.rpn
-        self.roi, self.head, self.predictor = parts.roi, parts.head, parts.predictor
-        self.train_quota, self.detect_quota = parts.train_quota, parts.detect_quota
-        self.built = True
+        super().__init__(parts.settings, parts.classes)
+        self.backbone, self.neck, self.rpn, self.roi_heads = parts.backbone, parts.neck, parts.rpn, parts.roi_heads
+        self.train_top_k, self.detect_top_k = parts.train_top_k, parts.detect_top_k
+        self.max_proposals = self.detect_top_k.post_nms_top_k
 
-    def losses(self, batch: Batch) -> dict[str, tf.Tensor]:
-        """The four float32 losses, whose sum training lowers."""
-        return self.losses_on(*self.first_stage(batch.images), batch)
+    def compute_losses(self, batch: Batch, training: bool = True) -> Losses:
+        return self.losses_from(*self.first_stage(batch.images, training), batch)
 
     def detect(self, images: Images) -> Found:
-        """The objects in each image, in that image's pixels."""
-        return self.detect_on(*self.first_stage(images), images.sizes)
+        return self.detect_from(*self.first_stage(images), images.sizes)
 
-    def call(self, images: Images) -> Found:
-        return self.detect(images)
-
-    def losses_on(
-        self,
-        maps: Maps,
-        levels: list[Level],
-        batch: Batch,
-        second_stage: Callable[[Regions, Regions], Predictions] | None = None,
-    ) -> dict[str, tf.Tensor]:
-        """`second_stage`, which takes the sampled regions and all the proposals, replaces the plain one."""
-        proposals = self.rpn.propose(levels, batch.images.sizes, self.train_quota)
-        # Another seed, or the two stages would hold the same lottery.
-        boxes, samples = self.predictor.sample(proposals, batch.objects, batch.images.sizes, batch.seeds + 1)
-        if second_stage is None:
-            predictions = self.second_stage(maps, boxes)
-        else:
-            predictions = second_stage(Regions(boxes, samples.labels >= 0), proposals)
-        return {**self.rpn.stage_losses(levels, batch), **self.predictor.stage_losses(predictions, boxes, samples)}
-
-    def detect_on(self, maps: Maps, levels: list[Level], sizes: tf.Tensor) -> Found:
-        proposals = self.rpn.propose(levels, sizes, self.detect_quota)
-        return self.predictor.select(self.second_stage(maps, proposals.boxes), proposals, sizes)
-
-    def first_stage(self, images: Images) -> tuple[Maps, list[Level]]:
+    def first_stage(self, images: Images, training: bool = False) -> tuple[Maps, list[RPNOutput]]:
         pixels = self.network_input(images)
-        maps = self.neck(self.backbone(pixels))
+        maps = self.neck(call_backbone(self.backbone, pixels, training))
         return maps, self.rpn(maps.rpn, tf.shape(pixels)[1:3])
 
-    def second_stage(self, maps: Maps, boxes: tf.Tensor) -> Predictions:
-        return self.predictor(self.head(self.roi(maps.roi, boxes)))
+    def losses_from(self, maps: Maps, levels: list[RPNOutput], batch: Batch) -> Losses:
+        proposals = self.rpn.propose(levels, batch.images.sizes, self.train_top_k)
+        return self.rpn.compute_losses(levels, batch) | self.roi_heads.compute_losses(maps.roi, proposals, batch)
+
+    def detect_from(self, maps: Maps, levels: list[RPNOutput], sizes: tf.Tensor) -> Found:
+        proposals = self.rpn.propose(levels, sizes, self.detect_top_k)
+        return self.roi_heads(maps.roi, proposals, sizes, score_floor=self.score_floor)
 
     def network_input(self, images: Images, normalise: Callable[[tf.Tensor], tf.Tensor] | None = None) -> tf.Tensor:
-        """Normalised pixels, zero outside each image, in a frame that the neck can halve evenly."""
-        frame = tf.shape(images.pixels)[1:3]
-        rows, columns = (tf.sequence_mask(images.sizes[:, axis], frame[axis], tf.float32) for axis in (0, 1))
+        """Normalised pixels, zero outside each image, padded to a size that the neck can halve evenly."""
+        size = tf.shape(images.pixels)[1:3]
+        rows, columns = (tf.sequence_mask(images.sizes[:, axis], size[axis], tf.float32) for axis in (0, 1))
         inside = rows[:, :, None, None] * columns[:, None, :, None]
         pixels = (normalise or self.backbone.normalise)(images.pixels) * inside
         multiple = self.neck.size_multiple
-        extra = (frame + multiple - 1) // multiple * multiple - frame
+        extra = (size + multiple - 1) // multiple * multiple - size
         return tf.pad(pixels, [[0, 0], [0, extra[0]], [0, extra[1]], [0, 0]])
+
+    def with_classes(self, class_ids: Sequence[int]) -> "FasterRCNN":
+        from tfdet.models.subset import subset_of  # It imports the builder, which imports this.
+
+        return subset_of(self, class_ids)
+
+    def call_symbolically(self, pixels: keras.KerasTensor) -> None:
+        maps, count = self.neck(self.backbone(pixels)), self.detect_top_k.post_nms_top_k
+        self.rpn(maps.rpn, keras.KerasTensor((2,), "int32"))
+        proposals = Regions(keras.KerasTensor((1, count, 4)), keras.KerasTensor((1, count), "bool"))
+        self.roi_heads(maps.roi, proposals, keras.KerasTensor((1, 2), "int32"), score_floor=self.score_floor)

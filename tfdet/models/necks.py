@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfdet.models.layers import Conv, LargeMapConv, Norm, Part
+from tfdet.models.convolutions import Norm, conv, conv3x3
+from tfdet.models.layers import Part
 
 
 class Maps(NamedTuple):
@@ -25,11 +26,15 @@ class Neck(Part):
 class FeaturePyramid(Neck):
     """Lin et al. (2017), section 3. P6 is every other cell of P5."""
 
-    def __init__(self, inputs: Sequence[int], channels: int, *, min_level: int, max_level: int, norm: Norm) -> None:
+    def __init__(
+        self, inputs: Sequence[int], channels: int, *, min_level: int, max_level: int, norm: Norm, winograd: bool
+    ) -> None:
         super().__init__("neck")
         levels = range(min_level, 6)
-        self.laterals = [Conv(f"lateral{level}", inputs[level - 2], channels, 1, norm=norm) for level in levels]
-        self.smoothers = [LargeMapConv(f"output{level}", channels, channels, norm=norm) for level in levels]
+        self.laterals = [conv(f"lateral{level}", inputs[level - 2], channels, 1, norm=norm) for level in levels]
+        self.output_convs = [
+            conv3x3(f"output{level}", channels, channels, norm=norm, winograd=winograd) for level in levels
+        ]
         self.roi_strides = tuple(2**level for level in levels)
         self.rpn_strides = tuple(2**level for level in range(min_level, max_level + 1))
         self.rpn_channels = self.roi_channels = channels
@@ -38,9 +43,11 @@ class FeaturePyramid(Neck):
     def call(self, levels: list[tf.Tensor]) -> Maps:
         pyramid: list[tf.Tensor] = []
         merged = None
-        for level, lateral, smoother in zip(levels[::-1], self.laterals[::-1], self.smoothers[::-1], strict=False):
+        for level, lateral, output_conv in zip(
+            levels[::-1], self.laterals[::-1], self.output_convs[::-1], strict=False
+        ):
             merged = lateral(level) if merged is None else lateral(level) + _double(merged)
-            pyramid.insert(0, smoother(merged))
+            pyramid.insert(0, output_conv(merged))
         return self.as_maps(pyramid)
 
     def as_maps(self, pyramid: list[tf.Tensor]) -> Maps:
@@ -53,7 +60,7 @@ class DilatedC5(Neck):
 
     def __init__(self, inputs: Sequence[int], channels: int | None, *, norm: Norm) -> None:
         super().__init__("neck")
-        self.reduce = None if channels is None else Conv("reduce", inputs[3], channels, 1, norm=norm, relu=True)
+        self.reduce = None if channels is None else conv("reduce", inputs[3], channels, 1, norm=norm, relu=True)
         self.rpn_strides = self.roi_strides = (16,)
         self.rpn_channels, self.roi_channels = inputs[2], channels or inputs[3]
         self.size_multiple = 1

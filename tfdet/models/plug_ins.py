@@ -4,6 +4,8 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -11,25 +13,30 @@ import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
 
+from tfdet.config import Settings
 from tfdet.core.errors import Error
 from tfdet.models.backbone import Backbone
+from tfdet.models.faster_rcnn import Parts
 from tfdet.models.video.aggregator import Aggregator, Rows
-from tfdet.models.weights import named_variables
+from tfdet.models.video.relation import RelationDetector
+from tfdet.models.weights import named_variables, walk
+from tfdet.ops.grouped_conv import grouped_conv
 
 _PROBE_SIDE = 64
 
 
-def make_backbone(name: str, seed: int) -> Backbone:
+def build_backbone(settings: Settings) -> Backbone:
+    name = settings.model.backbone.name
     kind = _find("model.backbone.name", name, Backbone)
-    with _making(name, seed):
-        backbone = kind()
+    with _making(name, settings.seed):
+        backbone = kind(**deepcopy(settings.model.backbone.arguments))
+        _without_xla(backbone)
         # Keras's own layers make their weights on their first call.
         found = [tuple(maps.shape[1:]) for maps in backbone(tf.zeros([1, _PROBE_SIDE, _PROBE_SIDE, 3]))]
-        wanted = [
-            (_PROBE_SIDE >> level, _PROBE_SIDE >> level, depth) for level, depth in enumerate(backbone.channels, 2)
-        ]
+        sides = [_PROBE_SIDE // stride for stride in backbone.strides]
+        wanted = [(side, side, depth) for side, depth in zip(sides, backbone.channels, strict=False)]
         _check_names(backbone)
-    if found != wanted or len(found) != 4:
+    if found != wanted or len(found) != 4 or tuple(backbone.strides) != Backbone.strides:
         raise Error(
             f"{name} must give four maps, with strides 4, 8, 16 and 32 and the depths in its `channels`. "
             f"For {_PROBE_SIDE} x {_PROBE_SIDE} pixels it gives {found}."
@@ -37,7 +44,21 @@ def make_backbone(name: str, seed: int) -> Backbone:
     return backbone
 
 
-def make_aggregator(name: str, width: int, seed: int) -> Aggregator:
+def build_detector(parts: Parts) -> RelationDetector:
+    model = parts.settings.model
+    return RelationDetector.around(_make_aggregator(model.type, model.roi.width, parts.settings.seed), parts)
+
+
+def _without_xla(part: keras.Layer) -> None:
+    """Keras compiles grouped convolutions, such as ConvNeXt's, with XLA, which TensorFlow Serving leaves off."""
+    for _, layer in walk(part):
+        if isinstance(layer, keras.layers.Conv2D) and layer.groups > 1 and layer.data_format == "channels_last":
+            layer.convolution_op = partial(
+                grouped_conv, strides=layer.strides, padding=layer.padding.upper(), dilations=layer.dilation_rate
+            )
+
+
+def _make_aggregator(name: str, width: int, seed: int) -> Aggregator:
     kind = _find("model.type", name, Aggregator)
     with _making(name, seed):
         aggregator = kind(width)
@@ -75,6 +96,7 @@ def _find(setting: str, name: str, interface: type) -> Any:
 @contextmanager
 def _making(name: str, seed: int) -> Iterator[None]:
     """Keras numbers unnamed layers throughout a process. Here they count from 0, so stored names stay the same."""
+    # Private, because the public `clear_session` would also reset the caller's counts and dtype policy.
     counts = global_state.get_global_attribute("object_name_uids")
     global_state.set_global_attribute("object_name_uids", defaultdict(int))
     # Keras seeds its initialisers from Python's generator. The caller's sequence goes on afterwards.

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 PADDING = -1
 """The class id of a row that is only there to fill the batch."""
-UNSURE = -2
+IGNORE_REGION = -2
 """The class id of a box that training treats as neither object nor background: a crowd, or a difficult object."""
 
 
@@ -17,7 +17,7 @@ class Images(NamedTuple):
 
 class Objects(NamedTuple):
     boxes: tf.Tensor  # float32 [B, G, 4]
-    class_ids: tf.Tensor  # int32 [B, G]: from 0, or PADDING or UNSURE
+    class_ids: tf.Tensor  # int32 [B, G]: from 0, or PADDING or IGNORE_REGION
 
 
 class Batch(NamedTuple):
@@ -42,3 +42,6 @@ class Found(NamedTuple):
 
 
 FOUND_DTYPES = Found(tf.float32, tf.float32, tf.int32, tf.int32)
+
+Losses = dict[str, tf.Tensor]
+"""float32 scalars by name. Training lowers their sum."""

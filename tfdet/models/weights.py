@@ -10,20 +10,23 @@ import keras
 import numpy as np
 
 from tfdet.core.errors import Error
+from tfdet.core.words import some
 from tfdet.models.layers import Part
 
 Weights = Mapping[str, np.ndarray]
 
 
-def _walk(layer: keras.Layer, prefix: str = "") -> Iterator[tuple[str, keras.Layer]]:
+def walk(layer: keras.Layer, prefix: str = "") -> Iterator[tuple[str, keras.Layer]]:
+    """The layer and all those inside it, outer ones first, each with the start of its weights' names."""
     yield prefix, layer
+    # Private, because Keras lists the layers of a Model only, and not those of a Layer.
     for child in layer._flatten_layers(include_self=False, recursive=False):
-        yield from _walk(child, f"{prefix}{child.name}/")
+        yield from walk(child, f"{prefix}{child.name}/" if getattr(child, "in_stored_names", True) else prefix)
 
 
 def named_variables(model: keras.Layer) -> dict[str, keras.Variable]:
     # Inner layers come later in the walk, so each variable ends up under the layer that made it.
-    homes = {id(variable): prefix for prefix, layer in _walk(model) for variable in layer.weights}
+    homes = {id(variable): prefix for prefix, layer in walk(model) for variable in layer.weights}
     return {homes[id(variable)] + variable.name: variable for variable in model.weights}
 
 
@@ -44,14 +47,13 @@ def assign(variables: Mapping[str, keras.Variable], weights: Weights, source: ob
         elif values.shape != tuple(variables[name].shape):
             faults.append(f"{name} has shape {values.shape}, not {tuple(variables[name].shape)}")
     if faults:
-        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
-        raise Error(f"{source} does not fit the model: {'; '.join(faults[:3])}{more}")
+        raise Error(f"{source} does not fit the model: {some(faults, 3, '; ')}")
     for name, variable in variables.items():
         variable.assign(weights[name])
 
 
 def initialise(model: keras.Layer, seed: int) -> None:
     """Draw every kernel. Each depends only on the seed and its own name."""
-    for prefix, layer in reversed(list(_walk(model))):
+    for prefix, layer in reversed(list(walk(model))):
         if isinstance(layer, Part):
             layer.draw(np.random.default_rng([seed, zlib.crc32(prefix.encode())]))

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 _GROUPS_PER_ROW = 16
+_BLOCK = 8192
 
 
 def nms(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, iou: float, keep: int) -> tf.Tensor:
@@ -18,3 +19,24 @@ def nms(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, iou: float, keep
     column = groups - row * _GROUPS_PER_ROW
     offsets = tf.cast(tf.stack([column, row, column, row], axis=1), tf.float32) * pitch
     return tf.image.non_max_suppression(boxes + offsets, scores, keep, iou)
+
+
+def nms_in_blocks(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, iou: float, keep: int) -> tf.Tensor:
+    """The same as `nms`, for any number of boxes: a GPU's kernel needs N * N / 8 bytes.
+
+    The best few thousand go first, and the next ones only if fewer than `keep` are left. The survivors take part again,
+    and since no box suppresses a better one, the result is exact.
+    """
+    order = tf.math.top_k(scores, tf.size(scores)).indices
+
+    def add_block(start: tf.Tensor, kept: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rows = tf.concat([kept, order[start : start + _BLOCK]], axis=0)
+        survivors = nms(tf.gather(boxes, rows), tf.gather(scores, rows), tf.gather(groups, rows), iou, keep)
+        return start + _BLOCK, tf.gather(rows, survivors)
+
+    return tf.while_loop(
+        lambda start, kept: (start < tf.size(order)) & (tf.size(kept) < keep),
+        add_block,
+        (tf.constant(0), tf.zeros([0], tf.int32)),
+        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])),
+    )[1]

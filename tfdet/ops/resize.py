@@ -16,9 +16,9 @@ def input_size(size: tf.Tensor, min_size: float | tf.Tensor, max_size: float | t
 
 
 def resize(image: tf.Tensor, size: tf.Tensor, antialias: bool, rounding: str) -> tf.Tensor:
-    """[H, W, 3] -> float32 [*size, 3]."""
+    """[..., H, W, 3] -> float32 [..., *size, 3]."""
     resized = tf.cond(
-        tf.reduce_all(tf.equal(tf.shape(image)[:2], size)),
+        tf.reduce_all(tf.equal(tf.shape(image)[-3:-1], size)),
         lambda: tf.cast(image, tf.float32),
         lambda: tf.image.resize(image, size, antialias=antialias),
     )

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tfdet import runtime
-from tfdet.config.settings import AugmentSettings
+from tfdet.config.inputs import AugmentSettings
 from tfdet.ops.boxes import mirror
 
 _LUMA = (0.299, 0.587, 0.114)

@@ -13,12 +13,12 @@ from tfdet.config import Settings
 from tfdet.core.console import progress
 from tfdet.core.images import encode
 from tfdet.core.records import Record
-from tfdet.models.structures import PADDING, UNSURE, Batch, Images, Objects
+from tfdet.models.sizing import size_for, to_input
+from tfdet.models.structures import IGNORE_REGION, PADDING, Batch, Images, Objects
 from tfdet.ops.boxes import rescale
 from tfdet.pipeline.augment import augment, jitter
 from tfdet.pipeline.decode import decode_image
 from tfdet.pipeline.order import plan_batches
-from tfdet.pipeline.sizing import size_for, to_input
 from tfdet.pipeline.supports import draw_supports
 from tfdet.pipeline.unpack import unpack
 
@@ -87,7 +87,10 @@ class TrainingBatches:
         batches = batches.padded_batch(len(self.slots), padding_values=padding)
         sizes = tf.data.Dataset.from_tensor_slices((steps, self._sizes[self._plan[first_step:]]))
         framed = tf.autograph.experimental.do_not_convert(lambda batch, whole: self._framed(batch, *whole))
-        return tf.data.Dataset.zip(batches, sizes).map(framed).prefetch(2)
+        # The pipeline is parallel where that matters already, and rewriting it would only delay the first batch.
+        options = tf.data.Options()
+        options.experimental_optimization.apply_default_optimizations = False
+        return tf.data.Dataset.zip(batches, sizes).map(framed).prefetch(2).with_options(options)
 
     def _size_at(self, step: tf.Tensor, original_size: tf.Tensor) -> tf.Tensor:
         """The whole batch shares one scale, since it would be padded to its largest image anyway."""
@@ -119,7 +122,9 @@ class TrainingBatches:
         original_size, count = tf.ensure_shape(original_size, [2]), 1 + self._supports
         size = self._size_at(step, original_size)
         boxes = rescale(tf.ensure_shape(boxes, [None, 4]), original_size, size)
-        read = tf.autograph.experimental.do_not_convert(lambda file: to_input(decode_image(file), settings.input, size))
+        read = tf.autograph.experimental.do_not_convert(
+            lambda file: to_input(decode_image(file, settings.input.autocontrast), settings.input, size)
+        )
         frames = tf.map_fn(read, tf.ensure_shape(files, [count]), fn_output_signature=tf.float32)
         # As one tall picture, a key frame and its supports are changed alike.
         tall, boxes = augment(tf.reshape(frames, [-1, size[1], 3]), boxes, augment_seed, settings.augment)
@@ -130,9 +135,9 @@ class TrainingBatches:
     def _read(self, step: np.int32, slot: np.int32) -> tuple[np.ndarray, ...]:
         record = self.records[self._plan[step, slot]]
         assert record.boxes is not None
-        spares_difficult = self.settings.loss.difficult == "ignore"
+        ignores_difficult = self.settings.loss.difficult == "ignore"
         class_ids = [
-            UNSURE if box.crowd or (box.difficult and spares_difficult) else self._ids[box.label]
+            IGNORE_REGION if box.crowd or (box.difficult and ignores_difficult) else self._ids[box.label]
             for box in record.boxes
         ]
         boxes = np.array([box.box for box in record.boxes], np.float32).reshape(-1, 4)

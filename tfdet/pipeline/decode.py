@@ -5,64 +5,102 @@ shown the first frame alone, since it would otherwise unpack them all.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import tensorflow as tf
 
 from tfdet.core.images import MAX_PIXELS
-from tfdet.core.refusals import DAMAGED, reason
-from tfdet.pipeline.headers import bytes_at, fields, jpeg_orientation, length_of, piece, walk
+from tfdet.core.images.jpeg import END_MARKER, OTHER_ENDING, SCAN_MARKER
+from tfdet.core.images.pixels import NARROW_RANGE
+from tfdet.core.refusals import DAMAGED, PLACE, reason
+from tfdet.pipeline.headers import bytes_at, fields, jpeg_orientation, length_of, piece, split, walk
 
-__all__ = ["decode_image", "decode_now", "reason", "require", "require_size"]
+__all__ = ["decode_image", "decode_now", "reason", "require", "require_size", "with_places"]
 
+_SIGNATURE = tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.string)
 _UNKNOWN = "The file is not a JPEG, PNG, BMP, GIF or WebP image."
 _WEBP_SIZES = (26, 2), (28, 2), (24, 3), (27, 3)  # Width and height of a lossy file, then of an extended one.
 # A GIF frame comes in blocks of up to 255 bytes, and takes at most 12 bits a pixel.
 _MAX_GIF_BLOCKS = 2 * MAX_PIXELS // 255
 
 
-def require(value: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str) -> tf.Tensor:
+def require(value: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str, place: tf.Tensor | str = "") -> tf.Tensor:
     """`value`, once `condition` is known to hold. Otherwise an InvalidArgument, from which `reason` gets `message`.
 
     Keep quotes and square brackets out of the message: TensorFlow escapes the first, and ends it with the second.
     """
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message])]):
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message, place])]):
         return tf.identity(value)
 
 
-def require_size(value: tf.Tensor, width: tf.Tensor, height: tf.Tensor) -> tf.Tensor:
+def require_size(value: tf.Tensor, width: tf.Tensor, height: tf.Tensor, place: tf.Tensor | str = "") -> tf.Tensor:
     """`value`, once an image of this size is known to be neither empty nor too large."""
     pixels = tf.cast(width, tf.float64) * tf.cast(height, tf.float64)
     message = f"The image is {{}} x {{}} pixels. It must have from 1 to {MAX_PIXELS:,} in all."
-    return require(value, (pixels > 0) & (pixels <= MAX_PIXELS), tf.strings.format(message, (width, height)))
+    return require(value, (pixels > 0) & (pixels <= MAX_PIXELS), tf.strings.format(message, (width, height)), place)
+
+
+def with_places(files: tf.Tensor) -> tf.Tensor:
+    """string [B] -> string [B, 2]: each file of a call, and how a refusal names it. A single file needs no name."""
+    before, after = PLACE.split("{}")
+    names = tf.strings.join([before, tf.as_string(tf.range(tf.size(files))), after])
+    return tf.stack([files, tf.where(tf.size(files) > 1, names, "")], axis=1)
 
 
 @cache
-def _traced(decode: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor | bytes], tf.Tensor]:
-    return tf.function(decode, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+def _traced(decode: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    return tf.function(decode, input_signature=_SIGNATURE, autograph=False)
 
 
 @_traced
-def decode_image(file: tf.Tensor) -> tf.Tensor:
-    """A JPEG, PNG, BMP, GIF or WebP file -> uint8 [H, W, 3]. JPEG's EXIF orientation is applied, and alpha dropped."""
+def decode_image(file: tf.Tensor, stretch: tf.Tensor | bool = False, place: tf.Tensor | str = "") -> tf.Tensor:
+    """A JPEG, PNG, BMP, GIF or WebP file -> uint8 [H, W, 3], with JPEG's EXIF orientation applied and alpha on white.
+
+    `stretch` is the setting `input.autocontrast`, and `place` comes from `with_places`.
+    """
     starts = tf.strings.substr(file, [0] * len(_DECODERS), [len(start) for start in _DECODERS])
     matches = tf.equal(starts, list(_DECODERS))
     unknown = tf.where(tf.equal(file, b""), "The image file is empty.", _UNKNOWN)
-    index = require(tf.argmax(matches, output_type=tf.int32), tf.reduce_any(matches), unknown)
-    image = tf.switch_case(index, [lambda decode=decode: decode(file) for decode in _DECODERS.values()])
+    index = require(tf.argmax(matches, output_type=tf.int32), tf.reduce_any(matches), unknown, place)
+    image = tf.switch_case(index, [partial(decode, file, stretch, place) for decode in _DECODERS.values()])
     return tf.ensure_shape(image, [None, None, 3])
 
 
-def decode_now(file: bytes) -> tf.Tensor:
+def decode_now(file: bytes, stretch: bool = False) -> tf.Tensor:
     """The same outside a graph, where only this file's format need be traced. All five take over a second."""
     known = (_traced(decode) for start, decode in _DECODERS.items() if file.startswith(start))
-    return next(known, decode_image)(file)
+    return next(known, decode_image)(file, stretch, "")
 
 
-def _jpeg(file: tf.Tensor) -> tf.Tensor:
+def _on_white(image: tf.Tensor) -> tf.Tensor:
+    """uint8 RGB or RGBA -> RGB, rounded as Pillow rounds."""
+    colours, alpha = image[..., :3], image[..., 3:]
+
+    def blend() -> tf.Tensor:
+        darkness = tf.cast(255 - colours, tf.int32) * tf.cast(alpha, tf.int32)
+        return 255 - tf.cast((darkness + 127) // 255, tf.uint8)
+
+    return tf.cond(tf.reduce_all(tf.equal(alpha, 255)), lambda: colours, blend)
+
+
+def _jpeg(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+    def decode(ending: bytes) -> tf.Tensor:
+        return tf.io.decode_jpeg(file + ending if ending else file, channels=3, dct_method="INTEGER_ACCURATE")
+
+    def without_end_marker() -> tf.Tensor:
+        image = decode(END_MARKER)
+        return require(image, tf.reduce_all(tf.equal(image, decode(OTHER_ENDING))), DAMAGED, place)
+
     height, width, _ = tf.unstack(tf.image.extract_jpeg_shape(file))
-    image = tf.io.decode_jpeg(require_size(file, width, height), channels=3, dct_method="INTEGER_ACCURATE")
+    file = require_size(file, width, height, place)
+    # The test of `jpeg.with_end_marker`. Most files end with the marker, and need no search.
+    to_search = tf.where(tf.equal(tf.strings.substr(file, -2, 2), END_MARKER), b"", file)
+    scans = split(split(to_search, END_MARKER)[-1], SCAN_MARKER)
+    (header,) = fields(scans[-1], 0, (0, 2), big_endian=True)
+    coefficient, bits = fields(scans[-1], tf.maximum(header - 2, 0), (0, 1), (1, 1))
+    is_open = (tf.size(scans) > 1) & tf.equal(coefficient, 63) & tf.equal(bits % 16, 0)
+    image = tf.cond(is_open, without_end_marker, lambda: decode(b""))
     orientation = jpeg_orientation(file)
 
     def turn() -> tf.Tensor:
@@ -74,25 +112,50 @@ def _jpeg(file: tf.Tensor) -> tf.Tensor:
     return tf.cond(orientation > 1, turn, lambda: image)
 
 
-def _png(file: tf.Tensor) -> tf.Tensor:
-    chunk, width, height = fields(file, 0, (12, 4), (16, 4), (20, 4), big_endian=True)
-    file = require(file, tf.equal(chunk, int.from_bytes(b"IHDR")), DAMAGED)
-    return tf.io.decode_png(require_size(file, width, height), channels=3)
+def _png(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+    def stride(position: tf.Tensor) -> tf.Tensor:
+        (size,) = fields(file, position, (0, 4), big_endian=True)
+        return tf.where(
+            tf.reduce_any(tf.equal(piece(file, position + 4, 4), [b"tRNS", b"IDAT"])), np.int64(0), size + 12
+        )
+
+    def deep() -> tf.Tensor:
+        image = tf.cast(tf.io.decode_png(file, channels=4, dtype=tf.uint16), tf.int32)
+        colours = image[..., :3]
+        low = tf.reduce_min(colours)
+        span = tf.reduce_max(colours) - low
+        is_narrow = stretch & (span > 0) & (span < NARROW_RANGE)
+        colours = (colours - tf.where(is_narrow, low, 0)) * 255 // tf.where(is_narrow, span, 255 * 256)
+        return _on_white(tf.cast(tf.concat([colours, image[..., 3:] // 256], axis=-1), tf.uint8))
+
+    layout = (12, 4), (16, 4), (20, 4), (24, 1), (25, 1)
+    chunk, width, height, depth, colour_type = fields(file, 0, *layout, big_endian=True)
+    file = require(file, tf.equal(chunk, int.from_bytes(b"IHDR")), DAMAGED, place)
+    file = require_size(file, width, height, place)
+    # The decoder would refuse it too, but could not say which image it is.
+    to_search = tf.where(tf.equal(tf.strings.substr(file, -8, 4), b"IEND"), b"IEND", file)
+    file = require(file, tf.size(split(to_search, b"IEND")) > 1, DAMAGED, place)
+    # Asked for alpha that a file of under 8 bits lacks, TensorFlow makes it transparent.
+    has_alpha = (colour_type >= 4) | tf.equal(piece(file, walk(file, 8, stride) + 4, 4), b"tRNS")
+    branches = [lambda: tf.io.decode_png(file, channels=3), lambda: _on_white(tf.io.decode_png(file, channels=4)), deep]
+    return tf.switch_case(tf.where(tf.equal(depth, 16), 2, tf.cast(has_alpha, tf.int32)), branches)
 
 
-def _bmp(file: tf.Tensor) -> tf.Tensor:
-    layout = (10, 4), (14, 4), (18, 4), (22, 4), (28, 2), (30, 4), (54, 4), (58, 4), (62, 4)
-    first_row, header, width, height, depth, compression, *masks = fields(file, 0, *layout)
+def _bmp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+    layout = (10, 4), (14, 4), (18, 4), (22, 4), (28, 2), (30, 4), (54, 4), (58, 4), (62, 4), (66, 4)
+    first_row, header, width, height, depth, compression, *masks, alpha_mask = fields(file, 0, *layout)
     height = tf.minimum(height, 2**32 - height)  # Negative when the top row comes first.
     usual_masks = tf.reduce_all(tf.equal(masks, [0xFF0000, 0xFF00, 0xFF]))
     plain = tf.equal(compression, 0) | (tf.equal(compression, 3) & usual_masks)
     supported = (header >= 40) & plain & tf.reduce_any(tf.equal(depth, [8, 24, 32]))
-    file = require(file, supported, "Only uncompressed BMP files of 8, 24 or 32 bits are read. Save this one as PNG.")
+    message = "Only uncompressed BMP files of 8, 24 or 32 bits are read. Save this one as PNG."
+    file = require(file, supported, message, place)
     # TensorFlow refuses anything after the last row, where some programs put padding or a colour profile.
     end = first_row + (width * depth + 31) // 32 * 4 * height
-    with tf.control_dependencies([require_size(file, width, height)]):
-        file = require(piece(file, 0, end), end <= length_of(file), DAMAGED)
-    image = tf.io.decode_bmp(file, channels=3)
+    with tf.control_dependencies([require_size(file, width, height, place)]):
+        file = require(piece(file, 0, end), end <= length_of(file), DAMAGED, place)
+    has_alpha = tf.equal(depth, 32) & tf.equal(compression, 3) & (header >= 56) & tf.equal(alpha_mask, 0xFF000000)
+    image = tf.cond(has_alpha, lambda: _on_white(tf.io.decode_bmp(file, 4)), lambda: tf.io.decode_bmp(file, 3))
 
     def look_up() -> tf.Tensor:
         """TensorFlow takes palette indices for shades of grey."""
@@ -102,7 +165,7 @@ def _bmp(file: tf.Tensor) -> tf.Tensor:
     return tf.cond(tf.equal(depth, 8), look_up, lambda: image)
 
 
-def _gif(file: tf.Tensor) -> tf.Tensor:
+def _gif(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     def palette_length(flags: tf.Tensor) -> tf.Tensor:
         return tf.gather(np.array([value // 128 * 6 * 2 ** (value % 8) for value in range(256)], np.int64), flags)
 
@@ -113,30 +176,41 @@ def _gif(file: tf.Tensor) -> tf.Tensor:
 
         return walk(file, start, stride, _MAX_GIF_BLOCKS) + 1
 
-    def over_extension(position: tf.Tensor) -> tf.Tensor:
-        at_frame = tf.equal(piece(file, position, 1), b",")
-        return tf.where(at_frame, np.int64(0), after_blocks(tf.where(at_frame, length, position + 2)) - position)
+    def over_extension(position: tf.Tensor, or_control: tf.Tensor) -> tf.Tensor:
+        start = piece(file, position, 2)
+        stop = tf.equal(piece(start, 0, 1), b",") | (or_control & tf.equal(start, b"!\xf9"))
+        return tf.where(stop, np.int64(0), after_blocks(tf.where(stop, length, position + 2)) - position)
 
     length = length_of(file)
-    screen_width, screen_height, flags = fields(file, 0, (6, 2), (8, 2), (10, 1))
-    extensions = 13 + palette_length(flags)
-    frame = walk(file, extensions, over_extension)
+    screen_width, screen_height, screen_flags = fields(file, 0, (6, 2), (8, 2), (10, 1))
+    extensions = 13 + palette_length(screen_flags)
+    # The graphic control extension, if the first frame has one, names the transparent colour.
+    control = walk(file, extensions, partial(over_extension, or_control=True))
+    frame = walk(file, control, partial(over_extension, or_control=False))
     left, top, width, height, flags = fields(file, frame, (1, 2), (3, 2), (5, 2), (7, 2), (9, 1))
     right, bottom = tf.maximum(screen_width - left - width, 0), tf.maximum(screen_height - top - height, 0)
-    end = after_blocks(require_size(frame, left + width + right, top + height + bottom) + 11 + palette_length(flags))
-    end = require(end, (end <= length) & (width * height > 0), DAMAGED)
-    # Leaving out the extensions also leaves out transparency, so such pixels keep their colour, as in other formats.
+    frame = require_size(frame, left + width + right, top + height + bottom, place)
+    end = after_blocks(frame + 11 + palette_length(flags))
+    end = require(end, (end <= length) & (width * height > 0), DAMAGED, place)
     still = tf.strings.join([piece(file, 0, extensions), b",\0\0\0\0", piece(file, frame + 5, end - frame - 5), b";"])
-    return tf.pad(tf.squeeze(tf.io.decode_gif(still), 0), [[top, bottom], [left, right], [0, 0]])
+    # The decoder is shown no extension. The transparent colour becomes white in the palette that the frame uses.
+    control_flags, index = fields(file, control, (3, 1), (6, 1))
+    is_transparent, is_local = (control < frame) & tf.equal(control_flags % 2, 1), flags >= 128
+    entry = tf.where(is_local, extensions + 10, 13) + 3 * index
+    in_palette = 3 * index < palette_length(tf.where(is_local, flags, screen_flags))
+    still = tf.where(is_transparent & in_palette, _overwrite(still, entry, b"\xff" * 3), still)
+    margins, fill = [[top, bottom], [left, right], [0, 0]], tf.cast(is_transparent, tf.uint8) * 255
+    return tf.pad(tf.squeeze(tf.io.decode_gif(still), 0), margins, constant_values=fill)
 
 
-def _webp(file: tf.Tensor) -> tf.Tensor:
+def _webp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     # Each of the three kinds of first chunk gives the size in its own way.
     form, kind, flags, packed, *sizes = fields(file, 0, (8, 4), (12, 4), (20, 1), (21, 4), *_WEBP_SIZES)
-    file = require(file, tf.equal(form, _four(b"WEBP")), _UNKNOWN)
+    file = require(file, tf.equal(form, _four(b"WEBP")), _UNKNOWN, place)
     extended = tf.equal(kind, _four(b"VP8X"))
     simple = tf.where(tf.equal(kind, _four(b"VP8L")), packed // [1, 2**14] % 2**14 + 1, tf.stack(sizes[:2]) % 2**14)
-    file = require_size(file, *tf.unstack(tf.where(extended, tf.stack(sizes[2:]) + 1, simple)))
+    width, height = tf.unstack(tf.where(extended, tf.stack(sizes[2:]) + 1, simple))
+    file = require_size(file, width, height, place)
 
     def stride(position: tf.Tensor) -> tf.Tensor:
         name, size = fields(file, position, (0, 4), (4, 4))
@@ -148,10 +222,18 @@ def _webp(file: tf.Tensor) -> tf.Tensor:
         rest = frame + size + size % 2
         every_byte = [bytes([value]) for value in range(256)]
         spelt = tf.strings.reduce_join(tf.gather(every_byte, rest // [1, 2**8, 2**16, 2**24] % 256))
-        return tf.strings.join([b"RIFF", spelt, piece(file, 8, rest)])
+        # An animation always decodes to 4 channels. Without the alpha flag, TensorFlow 2.20 allocates only 3,
+        # and writing past them aborts the server.
+        return _overwrite(tf.strings.join([b"RIFF", spelt, piece(file, 8, rest)]), 20, b"\x12")
 
     animated = extended & (flags % 4 >= 2)
-    return tf.raw_ops.DecodeWebP(contents=tf.cond(animated, first_frame, lambda: file))[0, :, :, :3]
+    still = tf.cond(animated, first_frame, lambda: file)
+    still = require(still, fields(still, 0, (4, 4))[0] + 8 <= length_of(still), DAMAGED, place)
+    return _on_white(tf.raw_ops.DecodeWebP(contents=still)[0])
+
+
+def _overwrite(file: tf.Tensor, start: tf.Tensor | int, new: bytes) -> tf.Tensor:
+    return tf.strings.join([piece(file, 0, start), new, piece(file, start + len(new), -1)])
 
 
 def _four(name: bytes) -> int:

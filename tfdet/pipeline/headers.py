@@ -20,9 +20,14 @@ def length_of(file: tf.Tensor) -> tf.Tensor:
 
 
 def piece(file: tf.Tensor, start: tf.Tensor | int, count: tf.Tensor | int) -> tf.Tensor:
-    """`count` bytes from `start`, or as many of them as there are."""
+    """`count` bytes from `start`, or as many of them as there are. A count of -1 means all."""
     first = np.int64(0) if isinstance(start, int) and start == 0 else tf.minimum(length_of(file), start)
     return tf.strings.substr(file, first, np.int64(count) if isinstance(count, int) else count)
+
+
+def split(file: tf.Tensor, separator: bytes) -> tf.Tensor:
+    """string [N]: the parts between the separators. TensorFlow's regular expressions cannot search binary data."""
+    return tf.raw_ops.StringSplitV2(input=[file], sep=separator).values
 
 
 def bytes_at(file: tf.Tensor, start: tf.Tensor | int, count: int) -> tf.Tensor:

@@ -15,7 +15,7 @@ def draw_supports(frame: int, frames: range, settings: Settings, random: np.rand
     def among(first: int, length: int, count: int) -> np.ndarray:
         return first + random.choice(length, count, replace=count > length) if count else np.zeros(0, int)
 
-    if settings.model.type == "dff":
+    if "interval" in settings.model.temporal.video:
         local = among(frame - video.interval + 1, video.interval, counts.local)
     else:
         local = among(frame - video.window // 2, video.window, counts.local)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfdet.core import command
+from tfdet.core import class_flag, command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a run folder, an export, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
+        help="owlvit, coco, a run folder, an export, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
     )
     parser.add_argument(
         "inputs",
@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         nargs="+",
         help="an image, a video file or a folder; with --online, also a camera or a stream's address",
     )
+    class_flag.add_flag(parser, "what owlvit looks for; for any other model, the only classes to keep", _is_model)
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the results to this file")
     parser.add_argument("--draw", metavar="DIR", type=Path, help="draw pictures and videos into this folder")
     parser.add_argument(
@@ -33,6 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--link", action="store_true", help="link the boxes of a video or a folder into tracks")
     parser.add_argument("--mot", metavar="FILE", type=Path, help="write one clip's tracks as MOT text; implies --link")
     return command.run(parser, argv, _work)
+
+
+def _is_model(word: str) -> bool:
+    from tfdet.pretrained import is_model
+
+    return is_model(word)
 
 
 def _threshold(text: str) -> float:
@@ -54,6 +61,7 @@ def _work(arguments: argparse.Namespace) -> int:
         arguments.model,
         arguments.inputs,
         Targets(arguments.json, arguments.draw, arguments.mot),
+        classes=arguments.classes,
         threshold=arguments.threshold,
         online=arguments.online,
         link=arguments.link,

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tfdet.core.drawings import is_drawn
 from tfdet.core.errors import Error
-from tfdet.core.images import find_files, is_image, natural_order
+from tfdet.core.images import find_files, is_image, natural_order, remarks_on, why_unsupported
 from tfdet.core.records import Problem
 from tfdet.core.video import is_video
-from tfdet.draw.folder import is_drawn
 from tfdet.predict.clips import Clip, FrameFolder, Input, LiveStream, VideoFile
 from tfdet.predict.live import is_live, public_name
 
@@ -50,7 +50,7 @@ class Inputs(NamedTuple):
 def collect(arguments: Sequence[str], draw: Path | None, online: bool) -> tuple[Inputs, list[Problem]]:
     """Each file once, in the order given, named by its path below the deepest folder that holds all the arguments.
 
-    A search of a folder leaves out what an earlier command drew into `draw`.
+    A search of a folder leaves out what an earlier command drew into `draw`, and reports unsupported formats.
     """
     if online and (stream := next(filter(is_live, arguments), None)):
         if len(arguments) > 1:
@@ -58,6 +58,7 @@ def collect(arguments: Sequence[str], draw: Path | None, online: bool) -> tuple[
         return Inputs([], stream=LiveStream(stream)), []
     files: dict[str, Path] = {}
     searched: set[str] = set()
+    unsupported: dict[str, str] = {}
     folders = []
     problems = []
     for argument in arguments:
@@ -67,9 +68,14 @@ def collect(arguments: Sequence[str], draw: Path | None, online: bool) -> tuple[
             problems.append(Problem(name, "bad-video", f"{name} is a camera or a stream, which needs --online."))
             continue
         if path.is_dir():
-            folder, found = path, [file for file in find_files(path) if _is_input(file, draw)]
+            folder, found, before = path, [], len(unsupported)
+            for file in find_files(path):
+                if refusal := why_unsupported(file):
+                    unsupported[os.path.abspath(file)] = refusal
+                elif _is_input(file, draw):
+                    found.append(file)
             searched.update(map(os.path.abspath, found))
-            if not found:
+            if not found and len(unsupported) == before:
                 problems.append(Problem(str(path), "no-images", f"{path} holds no images or videos."))
         elif path.exists():
             folder, found = path.parent, [path]
@@ -80,9 +86,18 @@ def collect(arguments: Sequence[str], draw: Path | None, online: bool) -> tuple[
         for file in found:
             files.setdefault(os.path.abspath(file), file)
     root = os.path.commonpath(folders) if folders else ""
-    names = {full: Path(full).relative_to(root).as_posix() for full in files}
+    names = {full: Path(full).relative_to(root).as_posix() for full in (*files, *unsupported)}
+    problems += [Problem(names[full], "bad-image", why) for full, why in unsupported.items() if full not in files]
     inputs = [Input(names[full], path) for full, path in files.items()]
     return Inputs(inputs, frozenset(names[full] for full in searched), root), problems
+
+
+def remarks(file: Input) -> list[Problem]:
+    """What was left unused in an image that has results. They belong in the JSON, but are no failure."""
+    try:
+        return [Problem(file.name, *remark) for remark in remarks_on(file.path)] if file.path.is_file() else []
+    except Error:
+        return []
 
 
 def _is_input(path: Path, draw: Path | None) -> bool:

@@ -13,9 +13,10 @@ from tfdet.core.console import progress, say, warn
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
 from tfdet.core.records import Problem
-from tfdet.core.words import count
+from tfdet.core.words import count, some
 from tfdet.predict.clips import Clip, Input, NotAClip, Shot, VideoFile
 from tfdet.predict.inputs import collect
+from tfdet.predict.live import public_name
 from tfdet.predict.outputs import STOPS, Outputs, Targets, kept_if_stopped
 
 T = TypeVar("T")
@@ -26,38 +27,39 @@ def predict(
     arguments: Sequence[str],
     targets: Targets,
     *,
+    classes: Sequence[str] | None,
     threshold: float | None,
     online: bool,
     link: bool,
     overrides: Mapping[str, Any],
 ) -> bool:
     """Write the outputs that were asked for, or else print the objects. Gives whether nothing went wrong."""
-    targets.check([Path(argument) for argument in arguments])
+    targets = targets.checked([Path(argument) for argument in arguments])
     inputs, problems = collect(arguments, targets.draw, online)
     if not inputs.files and inputs.stream is None:
-        raise Error(" ".join(problem.reason for problem in problems))
+        raise Error(some((problem.reason for problem in problems), 3, " "))
     link = link or targets.mot is not None
     if link:
         _check_linking(inputs.arranged(folders_are_clips=True), targets)
     for problem in problems:
         warn(problem.reason)
-    detector = api.open_detector(model, overrides)
+    detector = api.open_detector(model, overrides, classes)
     threshold = detector.threshold if threshold is None else threshold
     items = inputs.arranged(folders_are_clips=link or detector.is_video)
     if detector.is_video and sum(isinstance(item, Input) for item in items) > 1:
         say("Images that are named one by one are each taken alone. To take them as a clip, name their folder.")
 
     with kept_if_stopped() as files:
-        outputs = Outputs(targets, detector.classes, (file.path for file in inputs.files), files)
+        paths = (file.path for file in inputs.files)
+        outputs = Outputs(targets, public_name(model), detector.classes, threshold, paths, files)
         outputs.problems += problems
         _Job(detector, threshold, online, link, targets, outputs).run(items)
-        outputs.finish(threshold)
-        fine = not outputs.problems
+        outputs.finish()
         if inputs.stream is not None and (dropped := inputs.stream.feed.dropped):
             reason = f"Dropped {count(dropped, 'frame')} of {inputs.stream.name} that came while the model was busy."
-            outputs.problems.append(Problem(inputs.stream.name, "late-frames", reason))
+            outputs.remark([Problem(inputs.stream.name, "late-frames", reason)])
             say(reason)
-    return fine
+    return not outputs.failures
 
 
 def _check_linking(items: Sequence[Input | Clip], targets: Targets) -> None:

@@ -2,46 +2,65 @@
 
 import os
 import re
-import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfdet.core import stopping
 from tfdet.core.errors import Error
 from tfdet.core.video import Frame
 
 if TYPE_CHECKING:
     from av import VideoFrame
+    from av.container import InputContainer
 
     from tfdet.core.decoding import Decoder
 
-# Seconds of silence after which an address is given up.
+# Seconds without a picture after which a source is given up.
 PATIENCE = 20.0
 
-_ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+]+://)(?:[^?]*@)?([^?#]*)")
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
+# An @ after the host may end a password that holds a slash, in which case what looks like the host is part of it.
+_HOST_AND_PATH = re.compile(r"(?:[^/?#]*@)?((?:[\w.-]*|\[[\w:.%]+\])(?::[0-9]+)?)(/[^?#@]*)?(?:[?#][^@]*)?")
+_HARMLESS_PATH = re.compile(
+    r"(?i)(?>streaming|stream|live|video|media|feed|camera|cam|channels?|ch|main|sub|index|playlist|"
+    r"[hx]26[45]|mjpe?g|m3u8|mpd|mp4|mkv|webm|flv|sdp|cgi|ts|[0-9]{1,3}(?![0-9])|[/._-])*"
+)
 _CAMERA = re.compile(r"(avfoundation|dshow):(.+)")
+# AVFoundation opens a camera only at a rate that it lists, and few list FFmpeg's default, the last of these.
+_MAC_RATES = ("30", "25", "24", "15", "60", "ntsc")
+# How far short of its stated duration a whole recording may end, in seconds.
+_SLACK = 0.5
 _POLL = 0.1
 
 
 def is_live(argument: str) -> bool:
     if os.path.exists(argument):
-        return Path(argument).is_fifo() or Path(argument).is_char_device()
-    return bool(_ADDRESS.match(argument) or _CAMERA.match(argument))
+        return _is_pipe(argument) or Path(argument).is_char_device()
+    return bool(_SCHEME.match(argument) or _CAMERA.match(argument))
 
 
 def public_name(source: str) -> str:
-    """Without the user, password and query, where cameras' addresses keep their secrets."""
-    address = _ADDRESS.match(source)
-    return address[1] + address[2] if address else source
+    """An address without its user, password and query, and without its path unless that has only usual words.
+
+    Cameras keep passwords and keys in all of these places.
+    """
+    if not (scheme := _SCHEME.match(source)):
+        return source
+    if not (parts := _HOST_AND_PATH.fullmatch(source, scheme.end())):
+        return f"{scheme[0]}hidden"
+    host, path = parts.groups("")
+    names_a_model = scheme[0].startswith("grpc") or path.startswith("/v1/models/")
+    return scheme[0] + host + (path if names_a_model or _HARMLESS_PATH.fullmatch(path) else "")
 
 
 class Feed:
     """A thread decodes every frame, and iterating gives the newest with its number. The ones between are `dropped`.
 
-    The frames end with the stream or at Ctrl-C. If the stream broke, `Error` follows them.
+    The frames end with a recording or a pipe, or at Ctrl-C. After any other end, `Error` follows them.
     """
 
     def __init__(self, source: str) -> None:
@@ -59,8 +78,8 @@ class Feed:
         reader.start()
         upright, previous = None, -1
         try:
-            with self._stopping_on_signal():
-                while newest := self._take(reader):
+            with stopping.deferred() as asked_to_stop:
+                while newest := self._take(reader, asked_to_stop):
                     number, frame, seconds = newest
                     self.dropped, previous = self.dropped + number - previous - 1, number
                     upright = upright or Upright(frame, self.name)
@@ -73,12 +92,14 @@ class Feed:
         if upright is None:
             raise Error(f"{self.name} gave no frames.")
 
-    def _take(self, reader: threading.Thread) -> "tuple[int, VideoFrame, float] | None":
+    def _take(
+        self, reader: threading.Thread, asked_to_stop: Callable[[], bool]
+    ) -> "tuple[int, VideoFrame, float] | None":
         with self._changed:
-            while self._newest is None and reader.is_alive() and not self._stopped:
+            while self._newest is None and reader.is_alive() and not asked_to_stop():
                 self._changed.wait(_POLL)
             newest, self._newest = self._newest, None
-        return None if self._stopped else newest
+        return None if asked_to_stop() else newest
 
     def _read(self) -> None:
         try:
@@ -90,7 +111,7 @@ class Feed:
 
     def _offer_frames(self, decoder: "Decoder") -> None:
         # A recording, or a stream that comes in segments, would rush by. Anything else sets its own pace.
-        paced = decoder.container.duration or decoder.container.format.name in ("hls", "dash")
+        paced = decoder.container.duration or _is_segmented(decoder)
         start = time.monotonic()
         for number, (frame, seconds) in enumerate(decoder.timed(decoder)):
             while paced and not self._stopped and (early := start + seconds - time.monotonic()) > 0:
@@ -102,26 +123,8 @@ class Feed:
                 self._changed.notify()
         if decoder.failure:
             raise Error(f"{self.name} broke off: {decoder.failure}.")
-
-    @contextmanager
-    def _stopping_on_signal(self) -> Iterator[None]:
-        """The first Ctrl-C or SIGTERM ends the stream between two frames. A second has its usual effect."""
-
-        def restore() -> None:
-            for number, handler in usual.items():
-                signal.signal(number, handler)
-
-        def stop(*_: object) -> None:
-            self._stopped = True
-            restore()
-
-        usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-        for number in usual:
-            signal.signal(number, stop)
-        try:
-            yield
-        finally:
-            restore()
+        if not (_is_pipe(self._source) or _is_complete(decoder)):
+            raise Error(f"{self.name} broke off: the other end closed the stream.")
 
 
 @contextmanager
@@ -138,11 +141,48 @@ def _opened(source: str) -> Iterator["Decoder"]:
     name = public_name(source)
     if format is not None and not any(format in names.split(",") for names in av.formats_available):
         raise Error(f"{name} cannot be opened: PyAV has no {format} cameras on this system.")
-    # Making up missing timestamps would mean waiting for later frames.
-    options = {"fflags": "-genpts", "rtsp_flags": "prefer_tcp"}
+    # FFmpeg's exceptions hold the whole address, so they are kept out of tracebacks.
     try:
-        container = av.open(place, "r", format, container_options=options, metadata_errors="replace", timeout=PATIENCE)
+        container = _open(place, format)
     except av.FFmpegError as error:
-        raise Error(f"{name} cannot be opened: {why(error)}.") from error
-    with container:
-        yield Decoder(container, name)
+        raise Error(f"{name} cannot be opened: {why(error)}.") from None
+    try:
+        with container:
+            yield Decoder(container, name, PATIENCE)
+    except av.FFmpegError as error:
+        raise Error(f"{name} broke off: {why(error)}.") from None
+
+
+def _open(place: str, format: str | None) -> "InputContainer":
+    import av
+
+    def open_with(**more: str) -> "InputContainer":
+        # Making up missing timestamps would mean waiting for later frames.
+        options = {"fflags": "-genpts", "rtsp_flags": "prefer_tcp", **more}
+        return av.open(place, "r", format, container_options=options, metadata_errors="replace", timeout=PATIENCE)
+
+    if format != "avfoundation":
+        return open_with()
+    for rate in _MAC_RATES[:-1]:
+        with suppress(av.FFmpegError):
+            return open_with(framerate=rate)
+    return open_with(framerate=_MAC_RATES[-1])
+
+
+def _is_pipe(source: str) -> bool:
+    return os.path.exists(source) and Path(source).is_fifo()
+
+
+def _is_segmented(decoder: "Decoder") -> bool:
+    return decoder.container.format.name in ("hls", "dash")
+
+
+def _is_complete(decoder: "Decoder") -> bool:
+    """Whether the source stated a size or a duration, and gave all of it. A camera states neither."""
+    container = decoder.container
+    if container.size and not _is_segmented(decoder):
+        return not decoder.cut
+    # A camera's MP4 lists no frames, and its duration is that of the fragments that had come when it was opened.
+    if not container.duration or ("mp4" in container.format.name and not decoder.stream.frames):
+        return False
+    return decoder.reached >= container.duration / 1e6 - _SLACK

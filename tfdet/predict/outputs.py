@@ -15,14 +15,16 @@ from tfdet.core.detections import Detections, as_record
 from tfdet.core.errors import Error
 from tfdet.core.files import writing_text
 from tfdet.core.images import open_upright
-from tfdet.core.outputs import check_json_output, check_mot_output, check_output_folder, show
+from tfdet.core.outputs import check_output_file, check_output_folder, show
 from tfdet.core.records import Problem, Record
-from tfdet.core.results import writing_results
-from tfdet.core.words import count
+from tfdet.core.results import is_written_predictions, writing_results
+from tfdet.core.stopping import uninterrupted
+from tfdet.core.words import count, some
 from tfdet.draw.boxes import draw_record, enlarged
 from tfdet.draw.folder import Folder
 from tfdet.draw.pictures import write_picture
 from tfdet.predict.clips import Clip, Input, Shot, VideoFile
+from tfdet.predict.inputs import remarks
 
 T = TypeVar("T")
 
@@ -39,11 +41,15 @@ class Targets(NamedTuple):
     draw: Path | None = None
     mot: Path | None = None
 
-    def check(self, inputs: Sequence[Path]) -> None:
+    def checked(self, inputs: Sequence[Path]) -> "Targets":
+        """The same targets with links followed, unless one would replace what it must not."""
+        json = mot = None
         if self.json is not None:
-            check_json_output(self.json, inputs)
+            json = check_output_file(self.json, "--json", is_written_predictions, inputs)
         if self.mot is not None:
-            check_mot_output(self.mot, inputs)
+            from tfdet.tracking.mot import is_written_tracks
+
+            mot = check_output_file(self.mot, "--mot", is_written_tracks, inputs)
         if self.draw is not None:
             check_output_folder(self.draw)
         given = {flag: path for flag, path in self._asdict().items() if path is not None}
@@ -51,30 +57,57 @@ class Targets(NamedTuple):
             for other, path in given.items():
                 if flag not in ("draw", other) and path.resolve().is_relative_to(file.resolve()):
                     raise Error(f"{file} cannot be both the --{flag} file and where --{other} writes.")
+        return self._replace(json=json, mot=mot)
 
 
 @contextmanager
 def kept_if_stopped() -> Iterator[ExitStack]:
     """Files on this stack are completed if the command is stopped, and dropped after any other exception."""
+
+    def complete() -> None:
+        with uninterrupted():
+            files.close()
+
     with ExitStack() as files:
         try:
             yield files
         except STOPS:
-            files.close()
+            complete()
             raise
+        complete()
 
 
 class Outputs:
     """A file is begun with its first result, so a command that is stopped before that leaves an older file alone."""
 
-    def __init__(self, targets: Targets, classes: Sequence[str], inputs: Iterable[Path], files: ExitStack) -> None:
+    def __init__(
+        self,
+        targets: Targets,
+        model: str,
+        classes: Sequence[str],
+        threshold: float,
+        inputs: Iterable[Path],
+        files: ExitStack,
+    ) -> None:
         self.problems: list[Problem] = []
-        self._targets, self._classes, self._files = targets, classes, files
+        self._remarks = 0
+        self._targets, self._files = targets, files
+        self._model, self._classes, self._threshold = model, classes, threshold
         self._folder = None if targets.draw is None else Folder(targets.draw, inputs)
         self._write_record: Callable[[Record], object] | None = None
         self._mot: TextIO | None = None
         self._tally: Counter[str] = Counter()
         self._objects: Counter[str] = Counter()
+
+    @property
+    def failures(self) -> int:
+        """The number of problems that are more than remarks."""
+        return len(self.problems) - self._remarks
+
+    def remark(self, problems: Sequence[Problem]) -> None:
+        """For the JSON alone. They leave the exit status at 0."""
+        self.problems += problems
+        self._remarks += len(problems)
 
     def report(self, problem: Problem) -> None:
         self.problems.append(problem)
@@ -83,6 +116,7 @@ class Outputs:
     def add_image(self, image: Input, found: Detections) -> None:
         record = as_record(found, image.name, image.path)
         self._add(record, "image")
+        self._remark_on(image)
         if self._folder is not None:
             try:
                 write_picture(record, self._folder, self._classes)
@@ -100,20 +134,24 @@ class Outputs:
                 nonlocal add_picture
                 record = Record(shot.image, found.size, tuple(found), None, clip.name, shot.number, shot.time)
                 self._add(record, "frame")
+                if isinstance(shot.picture, Path):
+                    self._remark_on(Input(shot.image, shot.picture))
                 self._add_tracks(shot.number, found)
                 if self._folder is not None and (picture := self._picture(shot)):
                     drawn = draw_record(enlarged(picture), record, self._classes, by_track=found.tracks is not None)
-                    add_picture = add_picture or files.enter_context(self._film(clip, self._folder, pixel_aspect))
-                    add_picture(drawn, shot.number / _FOLDER_RATE if shot.time is None else shot.time)
+                    with uninterrupted():  # The encoder cannot finish a video that has half a frame, or none.
+                        add_picture = add_picture or files.enter_context(self._video(clip, self._folder, pixel_aspect))
+                        add_picture(drawn, shot.number / _FOLDER_RATE if shot.time is None else shot.time)
 
             yield add
 
-    def finish(self, threshold: float) -> None:
+    def finish(self) -> None:
         """After every input was tried."""
         self._json()
         kinds = [count(self._tally[kind], kind) for kind in ("image", "frame") if self._tally[kind]]
-        problems = f" {count(len(self.problems), 'problem')}, named above." if self.problems else ""
-        say(f"{' and '.join(kinds) or '0 images'} at threshold {threshold:g}: {_counts(self._objects)}.{problems}")
+        problems = f" {count(self.failures, 'problem')}, named above." if self.failures else ""
+        seen = " and ".join(kinds) or "0 images"
+        say(f"{seen} at threshold {self._threshold:g}: {_counts(self._objects)}.{problems}")
         if self._folder is not None:
             say(f"Drew {self._tally['drawing']} into {self._folder.path}.")
 
@@ -125,6 +163,10 @@ class Outputs:
         if not any(self._targets):
             show(_listing(record))
 
+    def _remark_on(self, image: Input) -> None:
+        if self._targets.json is not None:
+            self.remark(remarks(image))
+
     def _add_tracks(self, frame: int, found: Detections) -> None:
         if (path := self._targets.mot) is not None:
             from tfdet.tracking import mot_lines
@@ -134,7 +176,8 @@ class Outputs:
 
     def _json(self) -> Callable[[Record], object] | None:
         if self._write_record is None and (path := self._targets.json) is not None:
-            self._write_record = self._begin(writing_results(path, self._classes, self.problems), path)
+            writing = writing_results(path, self._classes, self.problems, model=self._model, threshold=self._threshold)
+            self._write_record = self._begin(writing, path)
         return self._write_record
 
     def _begin(self, writing: AbstractContextManager[T], path: Path) -> T:
@@ -151,7 +194,7 @@ class Outputs:
             return None
 
     @contextmanager
-    def _film(
+    def _video(
         self, clip: Clip, folder: Folder, pixel_aspect: Fraction
     ) -> Iterator[Callable[[Image.Image, float], None]]:
         from tfdet.draw.videos import writing_video
@@ -179,4 +222,4 @@ def _listing(record: Record) -> str:
 
 
 def _counts(objects: Counter[str]) -> str:
-    return ", ".join(f"{number} {label}" for label, number in objects.most_common()) or "nothing found"
+    return some((f"{number} {label}" for label, number in objects.most_common()), 20) or "nothing found"

@@ -1,5 +1,8 @@
 """Finding and opening exports. TensorFlow is imported only when one is opened."""
 
+import os
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +18,18 @@ from tfdet.core.refusals import reason
 FORMAT = 1
 GRAPH_FILE = "saved_model.pb"
 DESCRIPTION_FILE = Path("assets", "description.json")
+
+
+def default_destination(run_folder: Path) -> Path:
+    """`export/NAME`, where NAME is the folder's name in characters that need no escaping in a URL."""
+    decomposed = unicodedata.normalize("NFKD", os.path.basename(os.path.abspath(run_folder)).removesuffix(".keras"))
+    plain = "".join(character for character in decomposed if not unicodedata.combining(character))
+    if any(character.isalnum() and not character.isascii() for character in plain):
+        # Dropping those letters could give two different models one name, and each would replace the other.
+        raise Error(f"{run_folder} has letters that a model's URL cannot hold. Name the model with --to export/NAME.")
+    name = re.sub(r"[^A-Za-z0-9_.]+", "-", plain).strip("-.")
+    # A number alone would pass for a version.
+    return Path("export", f"model-{name}" if name.isdigit() else name or "model")
 
 
 def version_folders(base: Path | str) -> dict[int, Path]:
@@ -74,6 +89,7 @@ class _Export:
         self._description = description
         self.classes: tuple[str, ...] = tuple(description["classes"])
         self.threshold = float(description["threshold"])
+        self.max_proposals: int | None = description.get("max_proposals")
         runtime.start()
         from tfdet.runs.servable import Servable
 

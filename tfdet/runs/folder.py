@@ -1,8 +1,9 @@
 """The run folder: everything that training made, and all that is needed to use it."""
 
 import json
+import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -11,17 +12,16 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tfdet import __version__, runtime
-from tfdet.config import Layer, Settings, as_layer, flatten, read_yaml, resolve, to_yaml
-from tfdet.config.settings import has_effect
+from tfdet.config import Settings, read_yaml, resolve, to_yaml
 from tfdet.core.console import warn
 from tfdet.core.errors import Error
 from tfdet.core.files import json_text, read_json, replacing, write_json, write_text, writing_text
 from tfdet.metrics.threshold import FALLBACK_THRESHOLD
 from tfdet.runs.arrays import Damaged, encode_arrays, read_arrays
+from tfdet.runs.stored import StoredModel
 
 if TYPE_CHECKING:
-    from tfdet.pipeline.inference import Inference
-    from tfdet.pipeline.video import VideoInference
+    from tfdet.models.detector import DetectionModel
 
 FORMAT = 1
 
@@ -41,7 +41,6 @@ FILES = (*_PROGRESS, SETTINGS, MANIFEST)
 Row = dict[str, Any]
 Shape = TypeVar("Shape", bound=BaseModel)
 _THIS_RELEASE = f"tfdet {__version__}"
-_FREE = "precision, input.*, detect.* and video.*"
 
 
 class Manifest(BaseModel):
@@ -60,6 +59,7 @@ class Manifest(BaseModel):
 
 
 class _Split(BaseModel):
+    train: list[str] = []
     val: list[str]
 
 
@@ -99,7 +99,7 @@ def _checked(shape: type[Shape], stored: object, file: Path) -> Shape:
         raise Error(f"{file} is damaged: {fault}. Restore it from a copy.") from None
 
 
-class Run:
+class Run(StoredModel):
     def __init__(self, path: Path, settings: Settings, manifest: Manifest) -> None:
         self.path, self.settings, self._manifest = path, settings, manifest
         self._state_is_damaged = False
@@ -148,7 +148,6 @@ class Run:
 
     @property
     def category_ids(self) -> tuple[int, ...] | None:
-        """Each class's id in the model that this one was imported from."""
         return self._manifest.category_ids
 
     @property
@@ -260,43 +259,42 @@ class Run:
 
     def validation_images(self) -> list[str] | None:
         """The images that were held out, if the data had no validation list of its own."""
-        path = self.path / SPLIT
-        return _checked(_Split, read_json(path), path).val if path.exists() else None
+        return split[1] if (split := self.generated_split()) else None
+
+    def generated_split(self) -> tuple[list[str], list[str]] | None:
+        """The training and the validation images, if the run divided them itself."""
+        if not (path := self.path / SPLIT).exists():
+            return None
+        split = _checked(_Split, read_json(path), path)
+        return split.train, split.val
 
     def save_split(self, train: Sequence[str], val: Sequence[str]) -> None:
         write_json(self.path / SPLIT, {"train": list(train), "val": list(val)})
 
-    def inference(self, overrides: Layer | None = None) -> "Inference | VideoInference":
-        """The best weights, ready to detect. The hardware decides the precision unless `overrides` does."""
-        layer = flatten(overrides or {})
-        for key in layer:
-            if key.partition(".")[0] in ("model", "train", "loss", "augment", "adapt"):
-                raise Error(f"{key} cannot be changed after training. Those that can: {_FREE}.")
-            if not has_effect(key, self.settings.model.type):
-                raise Error(f"{key} means nothing to {self.path}, which is a {self.settings.model.type} model.")
-        settings = resolve(as_layer(self.settings), {"precision": "auto"}, layer)
-        if settings.supports.pool and not self.settings.supports.pool:
-            raise Error(f"{self.path} was trained without a global pool, so video.pool cannot switch one on.")
+    def build(self, settings: Settings) -> "DetectionModel":
         weights = self.weights()
         runtime.start()
         from tfdet.models.build import build_model
         from tfdet.models.weights import set_weights
-        from tfdet.pipeline.video import make_inference
 
-        model = build_model(settings, len(self.classes))
+        model = build_model(settings, self.classes)
         set_weights(model, weights, self.path / WEIGHTS)
-        return make_inference(model, settings, self.classes, self.threshold)
+        return model
 
 
-def check_vacant(path: Path, overwrite: bool) -> None:
-    """Refuse to start a run where that would mix with, or destroy, what is there."""
+def check_vacant(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse to start a run where that would mix with, or destroy, what is there. `inputs` are never overwritten."""
+    for source in inputs:
+        real = Path(os.path.realpath(source))
+        if real.exists() and any(real.is_relative_to(path.resolve() / name) for name in (*FILES, TENSORBOARD)):
+            raise Error(f"{source} is an input, and a run in {path} would replace it. Choose another --out.")
     if is_run(path):
         if not overwrite:
             raise Error(f"{path} already holds a run. Choose another --out, or replace it with --overwrite.")
     elif path.exists():
         if not path.is_dir():
             raise Error(f"{path} is a file. Choose a folder for --out.")
-        if (taken := [name for name in (*FILES, TENSORBOARD) if (path / name).exists()]) and not overwrite:
+        if (taken := [name for name in (*FILES, TENSORBOARD) if os.path.lexists(path / name)]) and not overwrite:
             raise Error(
                 f"{path} is not a run, but has a {taken[0]}. Choose another --out, or replace it with --overwrite."
             )

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+
+# Private: `tf_buffer` is how `_call` passes its options, and the loader's public function logs a deprecation notice.
 from tensorflow.python.framework.c_api_util import tf_buffer
 from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
@@ -59,7 +61,7 @@ class Servable:
             for name, info in _look_up("input", list(inputs), declared.inputs).items()
         }
         options = tf.compat.v1.RunOptions(timeout_in_ms=0 if timeout is None else _milliseconds(timeout))
-        # `run` would check shapes in Python, which the server does not; `_call` goes straight to the C++ session.
+        # Private: `Session.run` checks shapes in Python, which the server does not, so `_call` uses the C++ session.
         values = self._call(feeds, [info.name for info in fetches.values()], options)
         found = dict(zip(fetches, values, strict=True))
         return {name: found[name] for name in wanted}

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfdet.core import command
+from tfdet.core import class_flag, command
+from tfdet.core.errors import Error
 
 
 def _port(text: str) -> int:
@@ -15,9 +16,16 @@ def _port(text: str) -> int:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
+    from tfdet import pretrained, runs
     from tfdet.serve.launch import serve
+    from tfdet.serve.named import cached_export
 
-    serve(arguments.export, arguments.host, arguments.port, arguments.rest_api_port)
+    base = arguments.export
+    if pretrained.is_named(base) or pretrained.is_open_vocabulary(base) or runs.is_keras_file(base):
+        base = cached_export(base, arguments.classes)
+    elif arguments.classes:
+        raise Error(f"The classes of {base} are fixed. Give --classes to `tfdet export`, or to whatever calls it.")
+    serve(base, arguments.host, arguments.port, arguments.rest_api_port)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "PATH, and otherwise a small built-in server for development.",
         settings=False,
     )
-    parser.add_argument("export", type=Path, metavar="export/NAME", help="the folder that holds the numbered versions")
+    summary = "the folder that holds the numbered versions; or owlvit, coco or a .keras file"
+    parser.add_argument("export", type=Path, metavar="export/NAME", help=summary)
+    class_flag.add_flag(
+        parser, "what owlvit looks for (default: COCO's 80), or the classes of coco or a .keras file to keep"
+    )
     parser.add_argument(
         "--host",
         metavar="H",

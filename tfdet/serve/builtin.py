@@ -19,8 +19,8 @@ GRACE_SECONDS = 30
 
 
 def run(base: Path, host: str, port: int, rest_port: int) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    # A script's background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with ExitStack() as stack:
         model = Model(base)
         stack.callback(model.close)

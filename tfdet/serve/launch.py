@@ -9,6 +9,7 @@ from tfdet import runtime
 from tfdet.client.address import is_local
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
+from tfdet.core.words import some
 from tfdet.runs.exports import is_version, versions
 from tfdet.serve import REST_TIMEOUT
 from tfdet.serve.ports import EVERYWHERE, LOOPBACK, listen, print_addresses
@@ -32,7 +33,7 @@ def serve(base: Path, host: str | None, port: int, rest_port: int) -> None:
     # Found out now, a busy port does not cost the user a wait for the model.
     _free_ports(host, port, rest_port)
     why = f"cannot listen on {host} alone" if program else "is not on PATH"
-    say(f"{PROGRAM} {why}, so this is tfdet's built-in server. It is for development; see docs/deployment.md.")
+    say(f"{PROGRAM} {why}, so this is tfdet's built-in server, for development; see docs/reference/deployment.md.")
     if host == EVERYWHERE or host == "::" or not is_local(host):
         warn(f"anyone who can reach {host} can call the model: there is no authentication.")
     runtime.start()
@@ -49,7 +50,7 @@ def _check_folder(base: Path) -> None:
     if is_version(base):
         raise Error(f"{base} is a single version. Give the folder that holds the numbered versions, export/NAME.")
     models = [str(inner) for inner in sorted(base.iterdir()) if versions(inner)]
-    remedy = f"Give one of: {', '.join(models)}." if models else "`tfdet export RUN --to export/NAME` publishes one."
+    remedy = f"Give one of: {some(models)}." if models else "`tfdet export RUN --to export/NAME` publishes one."
     raise Error(f"{base} holds no numbered version to serve. {remedy}")
 
 
@@ -72,7 +73,10 @@ def _become_model_server(program: str, base: Path, port: int, rest_port: int) ->
         # Batching would join different callers' frames into one clip.
         "--enable_batching=false",
         "--enable_profiler=false",
+        # Retrying a version that fails to load would hold up every later one, roll-backs too, for five minutes.
+        "--max_num_load_retries=0",
     ]
+    runtime.choose_onednn()
     say(f"Running {shlex.join(words)}")
     warn(
         f"{PROGRAM} listens on every network interface, without authentication. "

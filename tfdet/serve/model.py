@@ -16,6 +16,8 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
+from tfdet.core.refusals import PLACE, place_in
+from tfdet.pipeline.decode import decode_now
 from tfdet.runs.exports import version_folders
 from tfdet.runs.servable import Servable
 from tfdet.serve.status import Failure
@@ -34,7 +36,20 @@ class Version(NamedTuple):
         try:
             return self.servable.run(signature, inputs, outputs, timeout)
         except tf.errors.OpError as error:
-            raise Failure(error.message, _CODES[error.error_code]) from None
+            unnamed = isinstance(error, tf.errors.InvalidArgumentError) and not place_in(error.message)
+            raise Failure(error.message + (_bad_file(inputs) if unnamed else ""), _CODES[error.error_code]) from None
+
+
+def _bad_file(inputs: Mapping[str, np.ndarray]) -> str:
+    """Which of several files cannot be decoded, as a graph words it. A graph cannot say when a decoder itself fails."""
+    files = inputs.get("images", inputs.get("frames"))
+    if files is not None and files.ndim == 1 and len(files) > 1 and isinstance(files[0], bytes):
+        for index, file in enumerate(files):
+            try:
+                decode_now(file)
+            except tf.errors.OpError:
+                return f" [{PLACE.format(index)}]"
+    return ""
 
 
 class _OnDisk(NamedTuple):

@@ -9,6 +9,8 @@ from tfdet.core import command
 from tfdet.serve.__main__ import _port as port
 from tfdet.studio import SECRET_VARIABLE, TOKEN_VARIABLE
 
+PRELABEL_HELP = "until a round goes live, pre-label with owlvit from the classes' names (a 613 MB download)"
+
 
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -21,7 +23,7 @@ def new_parser() -> argparse.ArgumentParser:
         "studio",
         "Be a Label Studio project's ML backend: train when asked, serve the better model, and pre-label with it. "
         f"Label Studio's token comes from {TOKEN_VARIABLE}, and the backend's own password from {SECRET_VARIABLE} "
-        "or else DIR/secret. See docs/studio.md.",
+        "or else DIR/secret. See docs/reference/studio.md.",
     )
     add = parser.add_argument
     add("--label-studio", metavar="URL", required=True, help="its address, such as http://127.0.0.1:8080")
@@ -29,6 +31,7 @@ def new_parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", type=Path, required=True, help="the folder for this project's history and models")
     add("--classes", metavar="NAME", nargs="+", default=[], help="create the project with these, if it is not there")
     add("--images", metavar="FOLDER", type=Path, help="upload those of its images that are not uploaded yet")
+    add("--prelabel", action="store_true", help=PRELABEL_HELP)
     add("--once", action="store_true", help="run one round and end, without a web server")
     add("--keep", metavar="N", type=_count, default=5, help="how many runs and versions to keep (default: 5)")
     add("--host", metavar="H", default="127.0.0.1", help="where the backend listens (default: 127.0.0.1)")

@@ -27,11 +27,12 @@ class Folder:
         self.splits = self.path / "splits.json"
         self.served = self.path / "export" / MODEL_NAME
         self.server_log = self.path / "server.log"
+        self.zero_shot_log = self.path / "zero-shot.log"
         self.secret_file = self.path / "secret"
         self._history = self.path / "history.json"
         check_output_folder(path)
         # Rounds empty and prune these, so they must not be the user's own.
-        for taken in (self.data, self.splits, self.path / "rounds", self.served):
+        for taken in (self.data, self.splits, self.path / "rounds", self.served, self.server_log, self.zero_shot_log):
             if not self._history.exists() and (taken.is_file() or any(taken.glob("*"))):
                 raise Error(f"{path} is not a folder of `tfdet studio`, but has {taken}. Choose another --out.")
         self.history()
@@ -67,6 +68,8 @@ class Folder:
         stored = read_json(self._history) if self._history.exists() else {}
         if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
             raise Error(f"{self._history} has format {stored['format']}, and this tfdet reads {FORMAT}. Upgrade tfdet.")
+        if isinstance(stored, dict) and stored and stored.keys().isdisjoint(History.model_fields):
+            raise Error(f"{self._history} is not the history of `tfdet studio`. Choose another --out.")
         try:
             return History.model_validate(stored)
         except ValidationError as error:

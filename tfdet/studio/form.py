@@ -1,13 +1,13 @@
 """A project's labelling form: where its tasks keep their picture, and how a box is written for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lxml import etree
 
-from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
-from tfdet.data.label_files import class_name
+from tfdet.core.records import Box
+from tfdet.data.files.parsing import class_name
 from tfdet.draw import class_colour
 
 
@@ -42,9 +42,9 @@ class Form(NamedTuple):
         """Whether part of an annotation is a labelled box. Imported ones may name other tags than the form's."""
         return result.get("from_name") == self.boxes_tag or result.get("type") == "rectanglelabels"
 
-    def regions(self, found: Detections) -> list[dict[str, Any]]:
+    def regions(self, boxes: Iterable[Box], size: tuple[int, int]) -> list[dict[str, Any]]:
         """As editable boxes, in percentages. A class that the form no longer has is left out."""
-        width, height = found.size
+        width, height = size
         return [
             {
                 "id": f"box{index}",
@@ -57,7 +57,7 @@ class Form(NamedTuple):
                 "score": box.score,
                 "value": _percentages(box.box, width, height) | {"rectanglelabels": [self.labels[box.label]]},
             }
-            for index, box in enumerate(found)
+            for index, box in enumerate(boxes)
             if box.label in self.labels
         ]
 

@@ -1,7 +1,6 @@
 """From the command's flags to one round, or to a running backend."""
 
 import os
-import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -25,6 +24,7 @@ from tfdet.studio.label_studio import LabelStudio, web_address
 from tfdet.studio.project import Project
 from tfdet.studio.rounds import Rounds
 from tfdet.studio.server import Server
+from tfdet.studio.zero_shot import ZeroShot
 
 # A backend takes the training lock for a moment when it starts.
 LOCK_SECONDS = 5
@@ -46,11 +46,11 @@ class Request(NamedTuple):
     url: str | None
     keep: int
     once: bool
+    prelabel: bool
     overrides: Sequence[str]
 
 
 def launch(request: Request) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if request.once:
         return once(request)
     with suppress(KeyboardInterrupt), running(request):
@@ -67,6 +67,8 @@ def once(request: Request) -> int:
             failed = rounds.run().state == "failed"
         if not failed:
             prelabels.refresh(rounds.project, rounds.folder, rounds.server)
+        elif request.prelabel:
+            ZeroShot(rounds.project, rounds.folder, rounds.commands).refresh()
     return int(failed)
 
 
@@ -83,7 +85,8 @@ def running(request: Request) -> Iterator[Backend]:
         listener = stack.enter_context(listen(host, request.port, "--port"))
         rounds = stack.enter_context(_opened(request))
         here = "http://" + endpoint({EVERYWHERE: LOOPBACK, "::": "::1"}.get(host, host), listener.getsockname()[1])
-        backend = Backend(rounds, (request.url or here).rstrip("/"), secret)
+        zero_shot = ZeroShot(rounds.project, rounds.folder, rounds.commands) if request.prelabel else None
+        backend = Backend(rounds, (request.url or here).rstrip("/"), secret, zero_shot)
         config = uvicorn.Config(
             web.application(backend), log_level="error", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
         )

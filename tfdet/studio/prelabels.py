@@ -1,13 +1,13 @@
 """The served model's boxes, as Label Studio's predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from tfdet.client import Unreachable
 from tfdet.core.console import say, warn
-from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
+from tfdet.core.records import Box
 from tfdet.core.words import count
 from tfdet.studio.folder import Folder
 from tfdet.studio.form import Form
@@ -28,14 +28,16 @@ def predict(project: Project, form: Form, server: Server, version: int, task: Ma
     except Error as error:
         warn(f"Task {task['id']} gets no pre-labels: {error}")
         return []
-    regions, score = form.regions(found.above(detector.threshold)), certainty(found, detector.threshold)
-    return [{"task": task["id"], "result": regions, "score": score, "model_version": version_name(version)}]
+    boxes, best = tuple(found.above(detector.threshold)), float(found.scores.max(initial=0))
+    return [as_prediction(task["id"], form, boxes, found.size, version_name(version), if_empty=1 - best)]
 
 
-def certainty(found: Detections, threshold: float) -> float:
-    """The mean score of the boxes that are shown or, with none, how sure the model is that there is nothing."""
-    shown = found.above(threshold).scores.tolist()
-    return fmean(shown) if shown else 1 - float(found.scores.max(initial=0))
+def as_prediction(
+    task: int, form: Form, boxes: Sequence[Box], size: tuple[int, int], name: str, if_empty: float = 1.0
+) -> dict[str, Any]:
+    """Its score is the mean of the boxes'. `if_empty` is how sure the model is that there is nothing."""
+    score = fmean(box.score or 0 for box in boxes) if boxes else if_empty
+    return {"task": task, "result": form.regions(boxes, size), "score": score, "model_version": name}
 
 
 def refresh(project: Project, folder: Folder, server: Server) -> None:
@@ -56,21 +58,26 @@ def refresh(project: Project, folder: Folder, server: Server) -> None:
                     return  # The server has dropped it for its successor, whose turn it is now.
             raise
         if stored:
-            project.show(version)
+            project.show(version_name(version))
         with folder.editing() as history:
             history.prelabelled = version
         say(f"Version {version} has pre-labelled {count(stored, 'task')}.")
 
 
-def _store(project: Project, server: Server, version: int) -> int:
-    """Add the missing predictions. Gives the number of tasks that have one of this version."""
-    form, name = project.form(), version_name(version)
+def lacking(project: Project, name: str) -> tuple[list[dict[str, Any]], int]:
+    """The unlabelled tasks without a prediction of this name, and the number of tasks that have one."""
     wanting, stored = [], 0
     for task in project.tasks("annotations", "predictions"):
         if any(prediction["model_version"] == name for prediction in task["predictions"]):
             stored += 1
         elif not is_labelled(task):
             wanting.append({"id": task["id"], "data": task["data"]})
+    return wanting, stored
+
+
+def _store(project: Project, server: Server, version: int) -> int:
+    """Add the missing predictions. Gives the number of tasks that have one of this version."""
+    form, (wanting, stored) = project.form(), lacking(project, version_name(version))
     for start in range(0, len(wanting), _BATCH):
         tasks = wanting[start : start + _BATCH]
         if predictions := [one for task in tasks for one in predict(project, form, server, version, task)]:

@@ -10,7 +10,7 @@ from typing import Any
 from tfdet.core import words
 from tfdet.core.console import progress, say, warn
 from tfdet.core.errors import Error
-from tfdet.core.images import encode, probe
+from tfdet.core.images import encode, open_upright, probe, remarks_on
 from tfdet.studio.form import Form, form_for
 from tfdet.studio.label_studio import PAGE_SIZE, LabelStudio, NotFound, Unavailable
 
@@ -47,7 +47,7 @@ class Project:
         else:
             numbers = [project["id"] for project in _projects(studio) if project["title"] == name]
         if len(numbers) > 1:
-            raise Error(f"Projects {', '.join(map(str, numbers))} are all called {name!r}. Give --project a number.")
+            raise Error(f"Projects {words.some(numbers)} are all called {name!r}. Give --project a number.")
         if not numbers:
             if not classes:
                 raise Error(f"{studio.address} has no project called {name!r}. To create it, give --classes too.")
@@ -58,7 +58,8 @@ class Project:
         except NotFound:
             raise Error(f"{studio.address} has no project number {numbers[0]}.") from None
         if classes and (missing := set(classes) - set(project.form().labels.values())):
-            warn(f"{project.title!r} lacks the classes {sorted(missing)}. Add them under Settings, Labeling Interface.")
+            names = words.some(map(repr, sorted(missing)))
+            warn(f"{project.title!r} lacks the classes {names}. Add them under Settings, Labeling Interface.")
         return project
 
     def form(self) -> Form:
@@ -67,6 +68,11 @@ class Project:
 
     def tasks(self, *fields: str) -> Iterator[dict[str, Any]]:
         return self.studio.tasks(self.id, *fields)
+
+    def count_tasks(self) -> int:
+        return self.studio.call(
+            "GET", "tasks/", params={"project": self.id, "page": 1, "page_size": 1, "include": "id"}
+        )["total"]
 
     def upload(self, images: Sequence[Path]) -> None:
         """Make a task of each image that was not uploaded in this way before, which a digest in its name shows."""
@@ -79,7 +85,9 @@ class Project:
                 continue
             seen.add(digest)
             try:
-                content, _ = encode(path)  # What browsers cannot show, such as TIFF, becomes PNG.
+                # What browsers cannot show, such as TIFF, becomes PNG. 12 bits stored in 16 would look black.
+                is_dark = any(remark.kind == "narrow-range" for remark in remarks_on(path))
+                content, _ = encode(open_upright(path) if is_dark else path)
             except Error as error:
                 warn(f"{error} It is not uploaded.")
                 continue
@@ -117,7 +125,7 @@ class Project:
         if len(self._backends()) > 1:
             warn(f"{self.title!r} has another model connected, which Label Studio may ask in place of this one.")
         if version is not None:
-            self.show(version)
+            self.show(version_name(version))
 
     def _backends(self) -> list[dict[str, Any]]:
         return self.studio.call("GET", "ml/", params={"project": self.id})
@@ -140,9 +148,9 @@ class Project:
     def add_predictions(self, predictions: Sequence[dict[str, Any]]) -> None:
         self.studio.call("POST", f"projects/{self.id}/import/predictions", json=predictions)
 
-    def show(self, version: int) -> None:
-        """Have labellers see this version's predictions. It must have some, or be the backend's title."""
-        self.studio.call("PATCH", f"projects/{self.id}/", json={"model_version": version_name(version)})
+    def show(self, name: str) -> None:
+        """Have labellers see the predictions of this name. There must be some, or it must be the backend's title."""
+        self.studio.call("PATCH", f"projects/{self.id}/", json={"model_version": name})
 
 
 def upload_digest(path: Path) -> str:

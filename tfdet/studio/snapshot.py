@@ -10,7 +10,7 @@ from tfdet.config import Settings
 from tfdet.core.errors import Error
 from tfdet.core.files import write_json, write_text
 from tfdet.core.images import probe
-from tfdet.core.words import count
+from tfdet.core.words import count, some
 from tfdet.studio.folder import Folder
 from tfdet.studio.form import Form
 from tfdet.studio.label_studio import Unavailable
@@ -58,7 +58,7 @@ def take(
         write_text(folder.data / f"{side}.txt", "".join(f"images/{names[task]}\n" for task in tasks))
     val_classes = frozenset(name for task in val for name in examples[task].classes)
     if unscored := sorted(set(dataset.classes) - val_classes):
-        problems.append(f"No validation image has {', '.join(map(repr, unscored))} yet, so the scores ignore that.")
+        problems.append(f"No validation image has {some(map(repr, unscored))} yet, so the scores ignore that.")
     return Snapshot(dataset.classes, len(train), len(val), val_classes)
 
 

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", metavar="RUN", type=Path, required=True, help="the run folder")
     parser.add_argument("--train-split", metavar="S", help="the split to train on; join several with +")
     parser.add_argument("--val-split", metavar="S", help="the split to validate on")
-    parser.add_argument("--init", metavar="RUN", type=Path, help="start from this run's weights")
+    parser.add_argument("--init", metavar="RUN", type=Path, help="start from this run's weights, or from those of coco")
     parser.add_argument("--export", metavar="DIR", type=Path, help="publish the result there, as `tfdet export` does")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in RUN, and do not resume it")
     return command.run(parser, argv, _train)

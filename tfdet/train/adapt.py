@@ -12,7 +12,7 @@ import numpy as np
 from tfdet.config import Layer, Settings, resolve
 from tfdet.core.geometry import best_anchor_iou, first_cell_anchors, resize_factor
 from tfdet.core.records import Record
-from tfdet.data.checks import mirrored_classes
+from tfdet.data.checks.consistency import mirrored_classes
 
 # Small objects should be this many input pixels across: three cells of the finest map.
 _WANTED_SIZE = 24

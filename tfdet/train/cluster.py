@@ -14,15 +14,18 @@ from pydantic import BaseModel, Field, ValidationError
 from tfdet import runtime
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
-from tfdet.train.stopping import Stopped
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
 # The strategy numbers its own groups from 1.
 _GROUP, _VOTE = 1 << 20, 1 << 30
-_LAST_WORDS = re.compile(r"Worker \d+ stopped: .*")
+_WORKER_ERROR = re.compile(r"Worker \d+ stopped: .*")
 _Job = Literal["chief", "worker"]
+
+
+class Stopped(KeyboardInterrupt):
+    """Every worker has left off at the same step, because one of them got a signal."""
 
 
 class _Task(BaseModel):
@@ -59,7 +62,7 @@ class Cluster:
         return tf.distribute.MirroredStrategy(used) if len(used) > 1 else tf.distribute.get_strategy()
 
     def share(self, total: int) -> range:
-        """This worker's stretch of that many things."""
+        """This worker's slice of `range(total)`."""
         return range(total * self.index // self.size, total * (self.index + 1) // self.size)
 
     def first(self, value: Any) -> Any:
@@ -73,7 +76,7 @@ class Cluster:
         return [json.loads(each) for each in self.gather_bytes(json.dumps(value).encode())]
 
     def gather_bytes(self, message: bytes) -> list[bytes]:
-        """Each writes into its own stretch of a row of zeros, and the rows are added up."""
+        """An all-gather by all-reduce: each worker fills its own slice of a row of zeros, and the rows are summed."""
         if self.size == 1:
             return [message]
         lengths = self._sum(np.eye(self.size, dtype=np.int64)[self.index] * len(message), next(self._keys))
@@ -118,6 +121,8 @@ def joined() -> Iterator[Cluster]:
         return
     runtime.start()
     import tensorflow as tf
+
+    # Private: nothing public tells the other workers of a failure.
     from tensorflow.python.eager.context import context
 
     say(f"Worker {index} of 0 to {len(addresses) - 1}, at {addresses[index]}, is waiting for the others.")
@@ -127,15 +132,15 @@ def joined() -> Iterator[Cluster]:
         raise Error(f"{addresses[index]} cannot join the workers in TF_CONFIG: {_first_line(error)}") from error
     try:
         yield cluster
-        # A worker that had left could not be started again with the rest, should the chief still fail.
+        # All wait for the chief's report and export, so that if those fail, all fail and can be restarted together.
         cluster.gather(None)
         cluster.leave()
     except Stopped:
         cluster.leave()
         raise
     except BaseException as error:
-        if isinstance(error, tf.errors.OpError) and (words := _LAST_WORDS.search(error.message)):
-            raise Error(words[0]) from error
+        if isinstance(error, tf.errors.OpError) and (found := _WORKER_ERROR.search(error.message)):
+            raise Error(found[0]) from error
         # Unless they are told, the others wait for ever for a worker that has left in good order.
         with suppress(tf.errors.OpError):
             message = f"Worker {index} stopped: {str(error) or type(error).__name__}"

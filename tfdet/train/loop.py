@@ -1,108 +1,272 @@
-"""The training loop. Every worker runs it in step, and the chief has a keeper."""
+"""The training loop, which every worker runs in lockstep. An epoch is the steps up to a validation."""
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from statistics import fmean
 
+import keras
 import tensorflow as tf
+from safetensors.numpy import load, save
 
 from tfdet import runtime
-from tfdet.config.settings import TrainSettings
-from tfdet.core.console import say
+from tfdet.config import Settings
+from tfdet.core import stopping
+from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
+from tfdet.core.images import encode
+from tfdet.core.refusals import reason
+from tfdet.core.words import count, some
+from tfdet.models.build import build_model
 from tfdet.models.structures import Batch
 from tfdet.models.weights import get_weights
 from tfdet.pipeline.batches import TrainingBatches
-from tfdet.train import stopping
-from tfdet.train.bar import TrainingBar
-from tfdet.train.cluster import Cluster
-from tfdet.train.faults import check_finite, read_batch
-from tfdet.train.keeper import Keeper
-from tfdet.train.trainer import Outcome, Trainer
-from tfdet.train.validation import Validator
+from tfdet.pipeline.decode import decode_image
+from tfdet.runs.folder import Run
+from tfdet.train.callbacks import Callbacks
+from tfdet.train.checkpointer import Checkpointer, owes_validation
+from tfdet.train.cluster import Cluster, Stopped
+from tfdet.train.plan import Plan, Request
+from tfdet.train.trainer import StepResult, Trainer
+from tfdet.train.validation import Validator, validation_steps
+from tfdet.train.writers import ProgressBar
 
 # Reading a loss makes the host wait until the device has nothing left to do.
 _STEPS_PER_READING = 10
+_MOST_SKIPPED_IN_A_ROW = 10
+_MOST_WARNINGS = 3
 
 
-def validation_steps(settings: TrainSettings) -> set[int]:
-    return {math.ceil(settings.steps * (n + 1) / settings.validations) for n in range(settings.validations)}
+def run_training(request: Request, plan: Plan, cluster: Cluster) -> Run | None:
+    """Train from wherever the run stands to its last step, and write its report. Only the chief has the run."""
+    settings = plan.settings
+    batches = TrainingBatches(plan.splits.train, plan.classes, settings, cluster.share(settings.train.batch_size))
+    with explaining_out_of_memory(settings), ExitStack() as stack:
+        with cluster.strategy(settings.train.batch_size).scope():
+            trainer = Trainer(build_model(settings, plan.classes), settings.train, batches.spec, settings.seed)
+        validator, checkpointer = Validator(plan), None
+        if not cluster.is_chief:
+            trainer.traced.get_concrete_function()  # while the chief does the same
+        elif plan.resumed is None:
+            checkpointer = Checkpointer.begin(request, plan, trainer, validator)
+        else:
+            checkpointer = Checkpointer.resume(plan.resumed, plan, trainer, validator)
+        if checkpointer is not None:
+            stack.enter_context(closing(checkpointer.metrics))
+        if cluster.size > 1:
+            state = cluster.gather_bytes(save(trainer.state()) if cluster.is_chief else b"")[0]
+            if not cluster.is_chief:
+                trainer.restore(load(state), "the chief's state")
+        validates_first, stopped_early = cluster.gather(
+            checkpointer and (owes_validation(checkpointer.run, trainer), checkpointer.stopped_early)
+        )[0]
+        if validates_first or (trainer.step < settings.train.steps and not stopped_early):
+            stack.enter_context(batches.unpacked(trainer.step))
+            with stopping.deferred() as has_signal:
+                loop = Loop(trainer, batches, validator, cluster, checkpointer, request.callbacks, has_signal)
+                loop.run(validates_first)
+        if checkpointer is None:
+            return None
+        checkpointer.write_report()
+        return checkpointer.run
 
 
 class Loop:
+    """While the latest step is a skipped one, the weights may have diverged, so saves and validations wait."""
+
     def __init__(
-        self, trainer: Trainer, batches: TrainingBatches, validator: Validator, cluster: Cluster, keeper: Keeper | None
+        self,
+        trainer: Trainer,
+        batches: TrainingBatches,
+        validator: Validator,
+        cluster: Cluster,
+        checkpointer: Checkpointer | None,
+        callbacks: Sequence[keras.callbacks.Callback],
+        has_signal: Callable[[], bool],
     ) -> None:
-        self._trainer, self._batches, self._validator = trainer, batches, validator
-        self._cluster, self._keeper = cluster, keeper
-        self._unread: dict[int, Outcome] = {}
-        self._bar = TrainingBar(trainer.step, trainer.settings.steps)
+        self._trainer, self._batches, self._validator, self._cluster = trainer, batches, validator, cluster
+        self._checkpointer, self._has_signal, self._first_step = checkpointer, has_signal, trainer.step
+        self._epoch_ends = validation_steps(trainer.settings)
+        self._callbacks = Callbacks(callbacks, trainer, len(self._epoch_ends))
+        self._feed = runtime.reading_ahead(batches.dataset(trainer.step))
+        self._bar = ProgressBar(trainer.step, trainer.settings.steps)
+        self._unread: dict[int, StepResult] = {}
+        self._epoch_values: dict[str, list[float]] = defaultdict(list)
+        self._skipped_in_a_row: list[str] = []
+        self._warnings = 0
 
     def run(self, validates_first: bool) -> None:
-        trainer, keeper, settings = self._trainer, self._keeper, self._trainer.settings
-        first_step, validated = trainer.step + 1, validation_steps(settings)
+        trainer, checkpointer, settings = self._trainer, self._checkpointer, self._trainer.settings
         devices = trainer.strategy.num_replicas_in_sync
+        runtime.warn_of_unusable_gpu()
+        say(f"Device: {runtime.describe_devices(devices // self._cluster.size)}.")
         split = f" on {devices} devices" * (devices > 1) + f" in {trainer.passes} passes" * (trainer.passes > 1)
         precision = trainer.model.compute_dtype
         say(f"Training {settings.steps} steps of {settings.batch_size} images{split}, in {precision}.")
-        feed = runtime.reading_ahead(self._batches.dataset(trainer.step))
-        with stopping.deferred() as asked_to_stop, self._bar:
+        with self._bar:
+            self._callbacks.call("on_train_begin", {})
             if validates_first:
-                self._validate(asked_to_stop)
-            while trainer.step < settings.steps:
-                outcome = trainer.update(self._next_batch(feed, asked_to_stop))
-                self._unread[trainer.step] = outcome
-                self._bar.advance(trainer.step)
-                if trainer.step in validated:
-                    self._validate(asked_to_stop)
-                elif keeper is not None and keeper.save_is_due:
-                    self._read_losses()
-                    keeper.save()
-                elif trainer.step == first_step or trainer.step % _STEPS_PER_READING == 0:
-                    self._read_losses()
+                self._run_epoch(bisect_left(self._epoch_ends, trainer.step))
+            while trainer.step < settings.steps and not self._callbacks.stop_training:
+                self._run_epoch(bisect_right(self._epoch_ends, trainer.step))
+        if checkpointer is None:
+            return
+        if checkpointer.run.best is None:
+            raise Error("A callback stopped training before it began.")
+        if trainer.step < settings.steps:
+            say(f"A callback stopped training at step {trainer.step} of {settings.steps}.")
+        if skipped := checkpointer.metrics.skipped_steps:
+            warn(f"Skipped {skipped} of {count(trainer.step, 'step')}, whose loss or gradient was not finite.")
+        # The callbacks of a resumed run have not seen the earlier weights, and so cannot overrule those.
+        step = self._callbacks.end_training()
+        if step is not None and checkpointer.run.best["step"] > self._first_step - validates_first:
+            checkpointer.replace_best(get_weights(trainer.model), step)
 
-    def _next_batch(self, feed: Iterator[Batch], asked_to_stop: Callable[[], bool]) -> Batch:
+    def _run_epoch(self, epoch: int) -> None:
+        trainer, callbacks, steps = self._trainer, self._callbacks, self._trainer.settings.steps
+        first, end = self._epoch_ends[epoch - 1] if epoch else 0, self._epoch_ends[epoch]
+        self._epoch_values.clear()
+        with self._saving_on_failure():
+            callbacks.call("on_epoch_begin", epoch, {})
+        while trainer.step < (steps if self._skipped_in_a_row else end) and not callbacks.stop_training:
+            self._run_step(trainer.step - first, end)
+        self._read_losses()
+        # No later step can show that the weights are sound, so only a single skipped step may end the run.
+        if len(self._skipped_in_a_row) >= min(2, steps) and not callbacks.stop_training:
+            raise self._diverged()
+        self._end_epoch(epoch)
+
+    def _run_step(self, number_in_epoch: int, epoch_end: int) -> None:
+        trainer, checkpointer = self._trainer, self._checkpointer
+        with self._saving_on_failure():
+            batch = self._next_batch()
+            self._callbacks.call("on_train_batch_begin", number_in_epoch, {})
+        result = trainer.update(batch)
+        step = trainer.step
+        self._unread[step] = result
+        self._bar.advance(step)
+        if self._callbacks.read_each_step:
+            with self._saving_on_failure():
+                self._callbacks.call("on_train_batch_end", number_in_epoch, dict(result))
+        saves = checkpointer is not None and checkpointer.save_is_due
+        if saves or step >= epoch_end or step == self._first_step + 1 or step % _STEPS_PER_READING == 0:
+            self._read_losses()
+        if checkpointer is not None and saves and step < epoch_end and not self._skipped_in_a_row:
+            checkpointer.save()
+
+    def _next_batch(self) -> Batch:
         """No worker begins a step unless all can and will."""
-        with self._between_steps():
-            objection: str | None
-            try:
-                batch = read_batch(feed, self._batches, self._trainer.step)
-                objection = "" if asked_to_stop() else None
-            except Error as error:
-                objection = str(error)
-            if (objection := self._cluster.first(objection)) is not None:
-                raise Error(objection) if objection else stopping.Stopped
+        failure: str | None
+        try:
+            batch = read_batch(self._feed, self._batches, self._trainer.step)
+            failure = "" if self._has_signal() else None
+        except Error as error:
+            failure = str(error)
+        if (failure := self._cluster.first(failure)) is not None:
+            raise Error(failure) if failure else Stopped
         return batch
 
-    def _validate(self, asked_to_stop: Callable[[], bool]) -> None:
-        self._read_losses()
-        if self._cluster.size > 1 and self._keeper is not None:
+    def _end_epoch(self, epoch: int) -> None:
+        trainer, checkpointer, callbacks = self._trainer, self._checkpointer, self._callbacks
+        if self._cluster.size > 1 and checkpointer is not None:
             # If told to stop, the chief waits for the others to end their shares, and may be killed by then.
-            self._keeper.save()
-        weights = get_weights(self._trainer.model)
-        with self._between_steps():
-            results = self._validator.detect(weights, self._cluster, asked_to_stop)
-        if self._keeper is not None:
-            self._keeper.judge(weights, results)
-            self._keeper.save()
+            checkpointer.save()
+        with self._saving_on_failure():
+            callbacks.call("on_test_begin", {})
+            weights = get_weights(trainer.model)
+            results = self._validator.detect(weights, self._cluster, self._has_signal)
+        if checkpointer is None:
+            return
+        scores = checkpointer.add_validation(weights, results)
+        with self._saving_on_failure():
+            means = {name: fmean(values) for name, values in self._epoch_values.items()}
+            callbacks.end_epoch(epoch, means, scores, weights)
+        if callbacks.stop_training and trainer.step < trainer.settings.steps:
+            checkpointer.metrics.end_row(trainer.step)
+            if self._skipped_in_a_row:
+                checkpointer.metrics.save()
+                return
+            checkpointer.stopped_early = True
+        checkpointer.save()
 
     def _read_losses(self) -> None:
-        """Nothing is saved without this, so nothing that follows a loss that is not finite ever is."""
-        for step, outcome in self._unread.items():
-            check_finite(outcome, self._batches, step)
-            self._bar.add_loss(outcome["loss"])
-            if self._keeper is not None:
-                self._keeper.journal.add_step(step, outcome)
-        self._unread.clear()
+        while self._unread:
+            step = next(iter(self._unread))
+            result = self._unread.pop(step)
+            fault = result.not_finite
+            if self._checkpointer is not None:
+                self._checkpointer.metrics.add_step(step, None if fault else result)
+            if fault:
+                self._note_skipped(step, fault)
+                continue
+            self._skipped_in_a_row.clear()
+            self._bar.add_loss(result["loss"])
+            for name, value in result.items():
+                self._epoch_values[name].append(value)
+
+    def _note_skipped(self, step: int, fault: str) -> None:
+        images = some(record.image for record in self._batches.records_at(step - 1))
+        self._skipped_in_a_row.append(f"step {step}, on {images}, {fault} was not finite")
+        if len(self._skipped_in_a_row) >= _MOST_SKIPPED_IN_A_ROW:
+            self._unread.clear()
+            raise self._diverged()
+        if self._warnings < _MOST_WARNINGS:
+            self._warnings += 1
+            last = " Any more will only be counted." * (self._warnings == _MOST_WARNINGS)
+            warn(f"At {self._skipped_in_a_row[-1]}, so the step was skipped.{last}")
+
+    def _diverged(self) -> Error:
+        settings, skipped = self._batches.settings, self._skipped_in_a_row
+        remedies = [f"Lower train.learning_rate, which is {settings.train.learning_rate:g}"]
+        remedies += ["set train.clip_norm"] * (settings.train.clip_norm is None)
+        remedies += ["choose another precision than float16"] * (settings.precision == "float16")
+        saved = "" if self._checkpointer is None else f" {self._checkpointer.describe_saved()}"
+        return Error(
+            f"Training has diverged: {count(len(skipped), 'step')} in a row had to be skipped. "
+            f"At the first, {skipped[0]}.{saved} {', or '.join(remedies)}."
+        )
 
     @contextmanager
-    def _between_steps(self) -> Iterator[None]:
-        """Whatever ends the run here leaves a whole state, which is saved."""
+    def _saving_on_failure(self) -> Iterator[None]:
+        """For what happens between updates. Whatever ends the run there leaves a whole state, which is saved."""
         try:
             yield
-        except (stopping.Stopped, Error, tf.errors.OpError):
+        except (Stopped, Exception):
             self._read_losses()
-            if self._keeper is not None and self._keeper.saved_step < self._trainer.step:
-                self._keeper.save()
-                say(f"Saved step {self._trainer.step}. Run the same command again to go on from there.")
+            checkpointer, step = self._checkpointer, self._trainer.step
+            if checkpointer is not None and self._skipped_in_a_row:
+                say(f"Step {step} was skipped, and is not saved. {checkpointer.describe_saved()}")
+            elif checkpointer is not None and checkpointer.saved_step < step:
+                checkpointer.save()
+                say(f"Saved step {step}. Run the same command again to go on from there.")
             raise
+
+
+def read_batch(feed: Iterator[Batch], batches: TrainingBatches, step: int) -> Batch:
+    try:
+        return next(feed)
+    except tf.errors.ResourceExhaustedError:
+        raise
+    except tf.errors.OpError as error:
+        # TensorFlow's error names no file, so each is read again.
+        files = [path for slot in batches.slots for path in batches.files_at(step, slot)]
+        for path in files:
+            try:
+                decode_image(encode(path, compact=False)[0])
+            except tf.errors.OpError as refusal:
+                raise Error(f"{path} cannot be read: {reason(refusal)}") from error
+        raise Error(f"One of {some(files)} could not be read: {reason(error)}") from error
+
+
+@contextmanager
+def explaining_out_of_memory(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+        remedies = ["input.min_size and input.max_size", "loss.roi.samples"]
+        if 1 not in (settings.train.batch_size, settings.train.device_batch_size):
+            remedies.insert(0, "train.device_batch_size (as far as 1, with the same result)")
+        if sum(settings.supports) > 1:
+            remedies.append("the counts under train.supports")
+        raise Error(f"Out of memory. Lower {', or '.join(remedies)}.") from error

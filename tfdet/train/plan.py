@@ -1,12 +1,11 @@
 """Everything that is settled before TensorFlow starts: the data, the settings and the starting weights."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfdet import data
+from tfdet import data, pretrained
 from tfdet.config import (
     DEFAULT_RECIPE,
     DEFAULT_VIDEO_RECIPE,
@@ -18,14 +17,32 @@ from tfdet.config import (
     load_recipe,
     resolve,
 )
+from tfdet.config.parts import TEMPORAL_METHODS
 from tfdet.config.recipes import Recipe
-from tfdet.config.settings import DETECTORS
+from tfdet.config.training import for_optimizer, optimizer_defaults
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
-from tfdet.data.cuts import apart
-from tfdet.runs.folder import Run, can_resume, check_vacant, never_saved
+from tfdet.core.words import some
+from tfdet.data.splits.cuts import apart
+from tfdet.runs import StoredModel
+from tfdet.runs.folder import Run, can_resume, check_vacant, is_run, never_saved
 from tfdet.train.adapt import adapt, doubts, usual_anchors
+from tfdet.train.digest import data_digest
 from tfdet.train.start import Start, from_backbone, from_run, with_flow
+
+if TYPE_CHECKING:
+    import keras
+
+# These decide what the saved state means, or which images the weights have already seen.
+_FIXED_ON_RESUMING = (
+    "model.",
+    "train.frozen_stages",
+    "train.optimizer",
+    "seed",
+    "data.val_fraction",
+    "data.train_split",
+    "data.val_split",
+)
 
 
 @dataclass(frozen=True)
@@ -38,12 +55,16 @@ class Request:
     overrides: Layer = field(default_factory=dict)
     init: Path | None = None
     overwrite: bool = False
+    callbacks: Sequence["keras.callbacks.Callback"] = ()
 
 
 class Plan(NamedTuple):
     settings: Settings
     classes: tuple[str, ...]
     splits: data.Splits
+    labelled_by: tuple[str, ...]
+    """The models whose results serve as labels."""
+    digest: str
     resumed: Run | None
     start: Start
     learns_motion: bool = False
@@ -51,27 +72,29 @@ class Plan(NamedTuple):
 
 
 def make_plan(request: Request) -> Plan:
-    kind = request.overrides.get("model.type")
+    kind = str(request.overrides["model.type"]) if "model.type" in request.overrides else None
     recipe = load_recipe(request.recipe, kind)
-    asked = flatten(recipe.asked, request.overrides)
     if request.init is not None and request.init.resolve() == request.out.resolve():
         raise Error(f"--init and --out are both {request.out}, which would lose its weights. Choose another --out.")
     if can_resume(request.out) and not request.overwrite:
         return _resume(request, Run.open(request.out), recipe)
+    asked = flatten(recipe.asked, request.overrides)
     # A run that was stopped before it saved anything has nothing to lose.
-    check_vacant(request.out, request.overwrite or never_saved(request.out))
-    classes, splits = _read(request, resolve({key: asked[key] for key in asked if key.startswith(("data.", "seed"))}))
-    source = None if request.init is None else Run.open(request.init)
+    check_vacant(request.out, request.overwrite or never_saved(request.out), _input_files(request, asked))
+    dataset, splits = _read(request, resolve({key: asked[key] for key in asked if key.startswith(("data.", "seed"))}))
+    source = None if request.init is None else _open_start(request.init)
     # What a small default says is only a suggestion, which --init or the backbone's file may replace.
-    suggested = load_recipe(request.recipe, kind, _suited_type(splits, source)).suggested
+    recipe = load_recipe(request.recipe, kind, _suited_type(splits, source))
+    recipe = _with_optimizer(recipe, resolve(*recipe, request.overrides).train.optimizer)
+    suggested, asked = recipe.suggested, flatten(recipe.asked, request.overrides)
     if request.recipe is None:
         kind = suggested["model.type"]
-        name = kind if kind in DETECTORS else DEFAULT_VIDEO_RECIPE
+        name = kind if kind in TEMPORAL_METHODS else DEFAULT_VIDEO_RECIPE
         say(f"Recipe: {name}, the small default for {'images' if name == DEFAULT_RECIPE else 'clips'}.")
     if source is not None:
         if "model.backbone.weights" in request.overrides:
             raise Error("--init gives the starting weights, so model.backbone.weights cannot. Leave one of them out.")
-        implied, start = from_run(source, classes, suggested, resolve(suggested, asked))
+        implied, start = from_run(source, dataset.classes, suggested, resolve(suggested, asked))
     else:
         implied, start = from_backbone(resolve(suggested, asked), asked)
     given = flatten(suggested, implied, asked)
@@ -84,18 +107,43 @@ def make_plan(request: Request) -> Plan:
     settings = resolve(usual_anchors(given), chosen, given)
     for doubt in doubts(settings, splits.train):
         warn(doubt)
-    if settings.model.is_video and settings.model.type != "single_frame" and not _has_clips(splits):
+    if settings.model.temporal.uses_other_frames and not _has_clips(splits):
         warn(f"The training data holds no clips, so {settings.model.type} will learn nothing from other frames.")
     start, learns_motion = with_flow(start, settings, source, asked)
-    return Plan(settings, classes, splits, None, start, learns_motion)
+    if settings.train.optimizer != Settings().train.optimizer:
+        train = settings.train
+        say(f"Optimiser: {train.optimizer}, rate {train.learning_rate:g}, weight decay {train.weight_decay:g}.")
+    return _plan(settings, dataset, splits, None)._replace(start=start, learns_motion=learns_motion)
+
+
+def _plan(settings: Settings, dataset: data.Dataset, splits: data.Splits, resumed: Run | None) -> Plan:
+    digest = data_digest(splits.train, splits.val)
+    return Plan(settings, dataset.classes, splits, dataset.labelled_by, digest, resumed, dict)
+
+
+def _with_optimizer(recipe: Recipe, optimizer: str) -> Recipe:
+    """The recipe with this optimiser's own rate and decay, where it has those of another."""
+    suggested = optimizer_defaults(optimizer, bool(recipe.suggested)) | for_optimizer(recipe.suggested, optimizer)
+    keeps_asked = resolve(*recipe).train.optimizer == optimizer
+    return Recipe(suggested, recipe.asked if keeps_asked else for_optimizer(recipe.asked, optimizer))
+
+
+def _input_files(request: Request, asked: Layer) -> list[Path]:
+    """A run may be started again from its own settings file, so that recipe does not count."""
+    named = [asked.get("model.backbone.weights"), asked.get("model.flow.weights")]
+    named += [] if is_run(request.out) else [request.recipe]
+    return [*request.data, *(Path(str(name)) for name in named if name)]
 
 
 def _following_rate(before: Settings, now: Settings, overrides: Layer) -> Layer:
-    """Another batch size takes a rate in proportion (Goyal et al., 2017), unless it comes with its own."""
+    """Another batch size scales the rate, unless it comes with its own.
+
+    SGD's goes in proportion (Goyal et al., 2017), and Adam's as the square root (Malladi et al., 2022).
+    """
     old, new = before.train.batch_size, now.train.batch_size
     if new == old or "train.learning_rate" in overrides:
         return {}
-    rate = before.train.learning_rate * new / old
+    rate = before.train.learning_rate * (new / old) ** (1 if now.train.optimizer == "sgd" else 0.5)
     say(f"The rate follows the batch of {new} images, from {old}: train.learning_rate={rate:g}")
     return {"train.learning_rate": rate}
 
@@ -103,72 +151,90 @@ def _following_rate(before: Settings, now: Settings, overrides: Layer) -> Layer:
 def outline(plan: Plan) -> dict[str, Any]:
     """What the chief tells the other workers."""
     held_out = [record.image for record in plan.splits.val] if plan.splits.generated else None
-    return {"settings": as_layer(plan.settings), "held_out": held_out, "data": [plan.classes, digest(plan.splits)]}
+    return {"settings": as_layer(plan.settings), "held_out": held_out, "data": [plan.classes, plan.digest]}
 
 
 def follow_plan(request: Request, chiefs: dict[str, Any]) -> Plan:
     """The plan in the chief's `outline`, on this worker's copy of the data."""
     settings = resolve(chiefs["settings"])
-    classes, splits = _read(request, settings)
+    dataset, splits = _read(request, settings)
     if chiefs["held_out"] is not None:
         splits = _as_recorded(splits, set(chiefs["held_out"]))
-    if [list(classes), digest(splits)] != chiefs["data"]:
+    plan = _plan(settings, dataset, splits, None)
+    if [list(plan.classes), plan.digest] != chiefs["data"]:
         raise Error(f"The images or labels in {', '.join(map(str, request.data))} are not those that the chief has.")
-    return Plan(settings, classes, splits, None, dict)
+    return plan
+
+
+def _open_start(init: Path) -> StoredModel:
+    if pretrained.is_open_vocabulary(init):
+        raise Error(f"{init} cannot be trained. To learn from it, train on what `tfdet predict {init} --json` finds.")
+    return pretrained.open_model(init)
 
 
 def _has_clips(splits: data.Splits) -> bool:
     return any(record.clip is not None for record in splits.train)
 
 
-def _suited_type(splits: data.Splits, source: Run | None) -> str:
+def _suited_type(splits: data.Splits, source: StoredModel | None) -> str:
     if source is not None and source.settings.model.is_video:
         return source.settings.model.type
     return DEFAULT_VIDEO_RECIPE if _has_clips(splits) else DEFAULT_RECIPE
 
 
-def digest(splits: data.Splits) -> str:
-    """Differs if either split has other images or labels."""
-    sides = [
-        [(record.image, [(box.label, box.box, box.difficult) for box in record.boxes or ()]) for record in side]
-        for side in (splits.train, splits.val)
-    ]
-    return hashlib.sha256(ascii(sides).encode()).hexdigest()
+def model_labelled(models: Sequence[str]) -> str:
+    return f"The labels are model-labelled, by {some(models)}, so the scores measure agreement with that model."
 
 
-def _read(request: Request, settings: Settings) -> tuple[tuple[str, ...], data.Splits]:
+def _read(request: Request, settings: Settings) -> tuple[data.Dataset, data.Splits]:
     dataset = data.read(request.data, settings.data.encoding, stored_pixels=settings.data.stored_pixels)
     data.summarise(dataset)
     names = settings.data.train_split, settings.data.val_split
     splits = data.choose_splits(dataset, *names, seed=settings.seed, val_fraction=settings.data.val_fraction)
     say(f"Splits: {splits.description}.")
-    return dataset.classes, splits
+    return dataset, splits
 
 
 def _resume(request: Request, run: Run, recipe: Recipe) -> Plan:
+    recipe = _with_optimizer(recipe, resolve(as_layer(run.settings), recipe.asked, request.overrides).train.optimizer)
     now = resolve(as_layer(run.settings), recipe.asked, request.overrides)
     # A rate goes with the batch that it was stated for. The stored one has already followed the stored batch.
     before = resolve(*recipe) if "train.learning_rate" in flatten(recipe.asked) else run.settings
     settings = resolve(as_layer(now), _following_rate(before, now, request.overrides))
     changes = differences(run.settings, settings)
-    # These decide what the saved state means, or which images the weights have already seen.
-    fixed = ("model.", "train.frozen_stages", "seed", "data.val_fraction", "data.train_split", "data.val_split")
-    refused = [change for key, change in changes.items() if key.startswith(fixed)]
+    refused = [change for key, change in changes.items() if key.startswith(_FIXED_ON_RESUMING)]
     if not refused:
-        classes, splits = _read(request, settings)
-        refused = [f"classes: {list(run.classes)} -> {list(classes)}"] if classes != run.classes else []
+        dataset, splits = _read(request, settings)
+        refused = [_class_changes(run.classes, dataset.classes)] if dataset.classes != run.classes else []
     if refused:
         raise Error(
-            f"{run.path} cannot resume with {'; '.join(refused)}. "
+            f"{run.path} cannot resume with {some(refused, between='; ')}. "
             "Train into another --out (with --init to keep what it has learnt), or start again with --overwrite."
         )
     if changes:
         say(f"Changed settings: {'; '.join(changes.values())}.")
-    if (held_out := run.validation_images()) is not None and splits.generated:
-        splits = _as_recorded(splits, set(held_out))
+    if (recorded := run.generated_split()) is not None:
+        splits = _keeping_split(dataset, splits, *recorded)
     if request.init is not None:
         say(f"--init has no effect, because {run.path} already has weights of its own.")
-    return Plan(settings, classes, splits, run, dict)
+    return _plan(settings, dataset, splits, run)
+
+
+def _keeping_split(dataset: data.Dataset, splits: data.Splits, train: list[str], val: list[str]) -> data.Splits:
+    """`train` and `val` are the split that a run generated. A later release may find other splits in the same files."""
+    labelled = {record.image for record in dataset.records if record.boxes is not None and record.path is not None}
+    used = {record.image for record in (*splits.train, *splits.val)}
+    if labelled == {*train, *val} and (used != labelled or not splits.generated):
+        say("The run keeps the split that it began with, in place of the data's own.")
+        training, validation = dataset.select(train), dataset.select(val)
+        return splits._replace(train=apart(training, validation), val=apart(validation, training), generated=True)
+    return _as_recorded(splits, set(val)) if splits.generated else splits
+
+
+def _class_changes(old: Sequence[str], new: Sequence[str]) -> str:
+    gone, added = sorted(set(old) - set(new)), sorted(set(new) - set(old))
+    changes = [f"{word} {some(map(repr, names), 3)}" for word, names in (("without", gone), ("with", added)) if names]
+    return f"other classes ({'; '.join(changes) or 'in another order'})"
 
 
 def _as_recorded(splits: data.Splits, held_out: set[str]) -> data.Splits:

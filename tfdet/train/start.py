@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tfdet import runtime
 from tfdet.config import Layer, Settings, as_layer, resolve
-from tfdet.config.settings import is_plug_in
 from tfdet.convert.backbones import load_backbone
 from tfdet.convert.mega import load_flownet
 from tfdet.core.console import say
 from tfdet.core.errors import Error
-from tfdet.runs.folder import Run
+from tfdet.runs import StoredModel
 from tfdet.train.transfer import transfer
 
 Arrays = dict[str, np.ndarray]
@@ -20,13 +20,13 @@ Start = Callable[[Arrays], Arrays]
 _FROM_SCRATCH = {"model.backbone.norm": "group", "train.frozen_stages": 0, "train.backbone_rate": 1}
 
 
-def from_run(source: Run, classes: Sequence[str], suggested: Layer, wanted: Settings) -> tuple[Layer, Start]:
+def from_run(source: StoredModel, classes: Sequence[str], suggested: Layer, wanted: Settings) -> tuple[Layer, Start]:
     weights = source.weights()
     old, new = source.settings.model, wanted.model
     # What the old detector had no use for says nothing about the new one.
     unused = {
         "model.type": True,
-        "model.relation.": old.type not in ("rdn", "mega"),
+        "model.relation.": "relation" not in old.temporal.sections,
         "model.flow.": not old.uses_flow,
         "video.": old.type != new.type,
     }
@@ -43,17 +43,14 @@ def from_run(source: Run, classes: Sequence[str], suggested: Layer, wanted: Sett
 
 
 def from_backbone(settings: Settings, asked: Layer) -> tuple[Layer, Start]:
-    source, name = settings.model.backbone.weights, settings.model.backbone.name
-    if is_plug_in(name):
-        if asked.get("model.backbone.weights") is not None:
-            raise Error(f"model.backbone.weights is for ResNets. {name} loads its own weights when it is made.")
-        say(f"Backbone: {name}.")
-        return {"model.backbone.weights": None, **_FROM_SCRATCH}, dict
+    source = settings.model.backbone.weights
+    if (imagenet := settings.model.backbone.kind.imagenet) is None:
+        return _from_own_weights(settings, asked), dict
     weights: Arrays = {}
     if source is None:
         implied, musts = _FROM_SCRATCH, ("model.backbone.norm", "train.frozen_stages")
     else:
-        weights, implied = load_backbone(source, settings.model.backbone.name)
+        weights, implied = load_backbone(imagenet if source == "imagenet" else source)
         musts = ("model.backbone.norm", "model.backbone.name")
     needed, wanted = as_layer(resolve(implied)), as_layer(settings)
     for key in musts:
@@ -68,11 +65,27 @@ def from_backbone(settings: Settings, asked: Layer) -> tuple[Layer, Start]:
     return implied, lambda fresh: fresh | weights
 
 
+def _from_own_weights(settings: Settings, asked: Layer) -> Layer:
+    """Only a backbone that has been made can say whether it is pretrained."""
+    name = settings.model.backbone.name
+    if asked.get("model.backbone.weights") is not None:
+        raise Error(f"model.backbone.weights is for ResNets. {name} loads its own weights when it is made.")
+    runtime.start()
+    from tfdet.models.build import build_backbone, using_precision
+    from tfdet.models.exportable import check_backbone
+
+    with using_precision("float32"):
+        backbone = build_backbone(settings)
+    check_backbone(backbone, name)
+    say(f"Backbone: {name}, {'pretrained' if backbone.pretrained else 'from scratch'}.")
+    return {"model.backbone.weights": None, **({} if backbone.pretrained else _FROM_SCRATCH)}
+
+
 def _short(values: Sequence[float]) -> str:
     return "/".join(f"{value:.0f}" for value in values)
 
 
-def with_flow(start: Start, settings: Settings, source: Run | None, asked: Layer) -> tuple[Start, bool]:
+def with_flow(start: Start, settings: Settings, source: StoredModel | None, asked: Layer) -> tuple[Start, bool]:
     """`start` with the pretrained FlowNet file, if one is given, and whether FlowNetS is still left untrained."""
     flow = settings.model.flow
     if not settings.model.uses_flow:

@@ -8,6 +8,7 @@ import numpy as np
 from tfdet.convert.layouts import delta_columns
 from tfdet.core.console import say
 from tfdet.core.errors import Error
+from tfdet.core.words import some
 
 
 def transfer(
@@ -22,15 +23,16 @@ def transfer(
     kept = [name for name in classes if name in old_classes]
     to = np.array([0, *(classes.index(name) + 1 for name in kept)])
     origin = np.array([0, *(old_classes.index(name) + 1 for name in kept)])
-    columns = {"predictor/classes": (to, origin)}
-    if min(len(weights["predictor/deltas/bias"]) for weights in (old, fresh)) > 4:  # Both refine each class apart.
-        columns["predictor/deltas"] = (delta_columns(to), delta_columns(origin))
+    columns = {"predictor/classes": (to, origin), "predictor/deltas": (delta_columns(to), delta_columns(origin))}
     weights, anew = {}, set()
     for name, values in fresh.items():
         layer = name.rpartition("/")[0]
+        kind = "/".join(layer.split("/")[-2:])
         weights[name] = values.copy()
-        if name in old and layer in columns and old[name].shape[:-1] == values.shape[:-1]:
-            weights[name][..., columns[layer][0]] = old[name][..., columns[layer][1]]
+        by_class = name in old and kind in columns and old[name].shape[:-1] == values.shape[:-1]
+        # Four deltas serve all classes, and have no column for each.
+        if by_class and (kind == "predictor/classes" or min(old[name].shape[-1], values.shape[-1]) > 4):
+            weights[name][..., columns[kind][0]] = old[name][..., columns[kind][1]]
         elif name in old and old[name].shape == values.shape:
             weights[name] = old[name]
         else:
@@ -39,7 +41,7 @@ def transfer(
         raise Error(f"The backbone of {source} is not the one that model.backbone describes, so --init cannot use it.")
     say(f"Starting from {source}, which knows {len(kept)} of the {len(classes)} classes.")
     if parts := {"/".join(layer.split("/")[:2]) for layer in anew}:
-        say(f"These layers differ from that run's and start anew: {', '.join(sorted(parts))}.")
+        say(f"These layers differ from that run's and start anew: {some(sorted(parts))}.")
     return weights
 
 
@@ -50,6 +52,11 @@ def _with_head_moved(old: Mapping[str, np.ndarray], fresh: Mapping[str, np.ndarr
     if first is not None and second is not None and np.array_equal(first, second):
         # RDN's advanced stage is meant to start as a copy of that layer.
         heirs.append(("aggregator/dense1", "aggregator/dense2"))
+    # A cascade's earlier stages start as copies of its last, which is stored as any other RoI heads' only one.
+    for stage in {name.partition("/roi/")[0] for name in fresh if "/roi/" in name}:
+        heirs += [
+            (layer, f"{stage}/{layer}") for layer in ("roi/dense", "head", "predictor/classes", "predictor/deltas")
+        ]
     weights = dict(old)
     for layer, heir in heirs:
         for part in ("kernel", "bias"):

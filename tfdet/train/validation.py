@@ -1,37 +1,51 @@
 """Detecting in the validation images, with each worker taking a share."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from tfdet.api import Detector
+from tfdet.config.training import TrainSettings
 from tfdet.core.records import Box, Record
 from tfdet.evaluate.detect import detect_records, iter_records
 from tfdet.models.build import build_model
 from tfdet.models.weights import Weights, set_weights
 from tfdet.pipeline.video import make_inference
-from tfdet.train.cluster import Cluster
+from tfdet.train.cluster import Cluster, Stopped
 from tfdet.train.plan import Plan
-from tfdet.train.stopping import Stopped
+
+SCORES = ("AP", "AP50", "AP75", "voc07", "voc12")
+Scores = dict[str, float | None]
+
+
+def validation_steps(settings: TrainSettings) -> list[int]:
+    return sorted({math.ceil(settings.steps * (n + 1) / settings.validations) for n in range(settings.validations)})
+
+
+def describe(scores: Mapping[str, float | None]) -> str:
+    return "  ".join(
+        f"{name} {'n/a' if scores[name] is None else format(scores[name], '.3f')}" for name in ("AP", "AP50")
+    )
 
 
 class Validator:
     """It has a model of its own, on one device, so that trying other weights leaves the trainer's alone."""
 
     def __init__(self, plan: Plan) -> None:
-        self.model, self._records = build_model(plan.settings, len(plan.classes)), plan.splits.val
-        self._detector = Detector(make_inference(self.model, plan.settings, plan.classes, 0.0), warns=False)
+        self.model, self._records = build_model(plan.settings, plan.classes), plan.splits.val
+        self._detector = Detector(make_inference(self.model), warns=False)
 
     def detect_alone(self, weights: Weights, source: object) -> list[Record]:
         set_weights(self.model, weights, source)
         return detect_records(self._detector, self._records)
 
-    def detect(self, weights: Weights, cluster: Cluster, asked_to_stop: Callable[[], bool]) -> list[Record]:
+    def detect(self, weights: Weights, cluster: Cluster, has_signal: Callable[[], bool]) -> list[Record]:
         """A result for each validation record, in their order."""
         set_weights(self.model, weights, "the trainer")
         found = {}
         for result in iter_records(self._detector, share_of(self._records, cluster.index, cluster.size)):
-            if asked_to_stop():
+            if has_signal():
                 break
             found[result.image] = result.size, [(box.label, box.box, box.score) for box in result.boxes or ()]
         found = {image: result for part in cluster.gather(found) for image, result in part.items()}

@@ -1,15 +1,45 @@
 """One reader per format. A reader gives an `Entry` for each image or frame, or none if no file is in its format."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tfdet.core.console import progress
-from tfdet.data.clips import Videos
 from tfdet.data.entries import Entry, Problems
-from tfdet.data.formats import coco, cvat, imagenet, label_studio, mot, table, voc, voc_xml, yolo
-from tfdet.data.label_files import read_json, read_xml, skipping
-from tfdet.data.sources import Files
+from tfdet.data.files.clips import Videos
+from tfdet.data.files.parsing import read_json, read_xml, skipping
+from tfdet.data.files.sources import Files
+from tfdet.data.formats import (
+    coco,
+    coco_video,
+    createml,
+    cvat,
+    imagenet,
+    kitti_tracking,
+    label_studio,
+    labelme,
+    mot,
+    ndjson,
+    results,
+    table,
+    text,
+    tfrecord,
+    voc,
+    wider,
+)
 
-NAMES = "Pascal VOC, COCO, YOLO, CSV, CVAT, Label Studio, ImageNet VID and DET, and MOT"
+Reader = Callable[[Files, Problems], list[Entry]]
+
+NAMES = (
+    "Pascal VOC, COCO, YOLO, CSV, CVAT, Label Studio, Labelme, Create ML, TFRecord, KITTI, VisDrone, Open Images, "
+    "WIDER FACE, ImageNet VID and DET, COCO-VID and MOT"
+)
+
+# The first that recognises a file's content reads it.
+_JSON_FORMATS = (
+    ("COCO-VID", coco_video.recognises, coco_video.read),
+    ("COCO", coco.recognises, coco.read),
+    ("Label Studio", label_studio.recognises, label_studio.read),
+)
 
 
 def _as(format: str, entries: list[Entry]) -> list[Entry]:
@@ -24,8 +54,8 @@ def _xml(files: Files, problems: Problems) -> list[Entry]:
     for path in progress(files.labels(".xml"), "Reading labels"):
         with skipping(path, problems):
             root = read_xml(path, files.encoding)
-            if voc_xml.recognises(root):
-                annotations[path] = voc_xml.parse(path, root, problems)
+            if voc.recognises(root):
+                annotations[path] = voc.parse(path, root, problems)
             elif cvat.recognises(root):
                 entries += _as("CVAT", cvat.read(path, root, files, videos, problems))
             else:
@@ -34,32 +64,61 @@ def _xml(files: Files, problems: Problems) -> list[Entry]:
     return entries + (_as("Pascal VOC", voc.read(annotations, files, videos, problems)) if annotations else [])
 
 
-def _json(files: Files, problems: Problems) -> list[Entry]:
+def _json(files: Files, problems: Problems, later: list[Entry], later_problems: Problems) -> list[Entry]:
+    """Labelme's and Create ML's are put in `later`, so that each file is parsed once."""
     entries: list[Entry] = []
-    paths, videos = files.labels(".json"), Videos(files, problems)
+    given = {source.given for source in files.sources if source.is_results}
+    paths, videos = [path for path in files.labels(".json") if path not in given], Videos(files, problems)
     has_instances = any(path.name.startswith("instances_") for path in paths)
+    annotations = {}
     for path in progress(paths, "Reading labels"):
         if has_instances and path.name.startswith(coco.OTHER_TASKS):
             problems.add(path, "other-format", "Skipped. It is for another of COCO's tasks.")
             continue
         with skipping(path, problems):
             content = read_json(path, files.encoding, coco.without_outline)
-            if coco.recognises(content):
-                entries += _as("COCO", coco.read(path, content, files, problems))
-            elif label_studio.recognises(content):
-                entries += _as("Label Studio", label_studio.read(path, content, files, videos, problems))
+            if format := next((format for format in _JSON_FORMATS if format[1](content)), None):
+                entries += _as(format[0], format[2](path, content, files, videos, problems))
+            elif createml.recognises(content):
+                later += _as("Create ML", createml.read(path, content, files, later_problems))
+            elif labelme.recognises(content):
+                annotations[path] = labelme.parse(path, content, later_problems)
+            elif isinstance(content, dict) and {"format", "records"} <= content.keys():
+                kind = "unused-results" if "model" in content else "other-format"
+                problems.add(path, kind, "Skipped. tfdet's results are labels only when given as a path.")
             else:
-                reason = 'Skipped. It is neither COCO, with "images" and "categories", nor a Label Studio export.'
-                problems.add(path, "other-format", reason)
+                problems.add(path, "other-format", "Skipped. It is not COCO, Label Studio, Labelme or Create ML.")
+    later += _as("Labelme", labelme.read(annotations, files, later_problems)) if annotations else []
     return entries
 
 
-# Where an image has labels in several formats, the earliest wins.
-READERS: tuple[Callable[[Files, Problems], list[Entry]], ...] = (
-    lambda files, problems: _as("ImageNet", imagenet.read(files, problems)),
-    _xml,
-    _json,
-    lambda files, problems: _as("CSV", table.read(files, problems)),
-    lambda files, problems: _as("YOLO", yolo.read(files, problems)),
-    lambda files, problems: _as("MOT", mot.read(files, problems)),
-)
+def _named(format: str, read: Reader) -> Reader:
+    return lambda files, problems: _as(format, read(files, problems))
+
+
+def readers() -> list[Reader]:
+    """For one data set. Where an image has labels in several formats, the earliest wins.
+
+    YOLO files beside Labelme's or Create ML's were converted from them for training, often with other classes.
+    """
+    later: list[Entry] = []
+    later_problems = Problems()
+
+    def rest_of_json(files: Files, problems: Problems) -> list[Entry]:
+        problems += later_problems
+        return later
+
+    return [
+        _named("tfdet results", results.read),
+        _named("ImageNet", imagenet.read),
+        _xml,
+        partial(_json, later=later, later_problems=later_problems),
+        _named("KITTI tracking", kitti_tracking.read),
+        _named("CSV", table.read),
+        _named("WIDER FACE", wider.read),
+        text.read,
+        rest_of_json,
+        _named("Ultralytics NDJSON", ndjson.read),
+        _named("TFRecord", tfrecord.read),
+        _named("MOT", mot.read),
+    ]

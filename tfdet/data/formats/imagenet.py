@@ -15,14 +15,14 @@ from tfdet.core.console import progress
 from tfdet.core.errors import Error
 from tfdet.core.images import SUFFIXES, natural_order
 from tfdet.core.words import count
-from tfdet.data.clips import MAX_FRAMES, folder_video
 from tfdet.data.entries import Entry, Problems, Units, Video
-from tfdet.data.formats import voc_xml, wordnet
-from tfdet.data.label_files import read_xml, skipping
-from tfdet.data.lists import list_lines
-from tfdet.data.pairing import path_parts
-from tfdet.data.sources import Files
-from tfdet.data.split_names import USUAL_NAMES
+from tfdet.data.files.clips import MAX_FRAMES, folder_video
+from tfdet.data.files.parsing import read_xml, skipping
+from tfdet.data.files.paths import path_parts
+from tfdet.data.files.sources import Files
+from tfdet.data.formats import voc, wordnet
+from tfdet.data.splits.lists import list_lines
+from tfdet.data.splits.names import USUAL_NAMES
 
 _TASKS = ("VID", "DET")
 _NUMBER = re.compile("[0-9]{1,9}")
@@ -159,9 +159,9 @@ class _Reader:
         return self._entries[key]
 
     def _parse(self, folder: _Folder, stem: str, label: Path) -> Entry | None:
-        if not voc_xml.recognises(root := read_xml(label, self._encoding)):
+        if not voc.recognises(root := read_xml(label, self._encoding)):
             raise Error(f"Its outer element is <{root.tag}>, not <annotation>.")
-        annotation = voc_xml.parse(label, root, self._problems)
+        annotation = voc.parse(label, root, self._problems)
         boxes = wordnet.with_names(annotation.boxes)
         if boxes and folder.task == "DET" and "VID" in self._tasks:
             kept = [box for box in boxes if not wordnet.is_id(box.label)]

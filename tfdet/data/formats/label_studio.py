@@ -7,14 +7,15 @@ from tfdet.core.errors import Error
 from tfdet.core.images import is_image
 from tfdet.core.records import Box
 from tfdet.core.video import is_video
-from tfdet.data.clips import Videos, blank_frames, check_length, place
-from tfdet.data.entries import Corners, Entry, Problems, Size, Units, Video
-from tfdet.data.label_files import class_name, number, stated_size
-from tfdet.data.locating import as_path, entries_for
-from tfdet.data.shapes import Keyframe, Rectangle, interpolate
-from tfdet.data.sources import Files
+from tfdet.data.entries import Entry, Problems, Units
+from tfdet.data.files.clips import Videos
+from tfdet.data.files.pairing import as_path, entries_for
+from tfdet.data.files.parsing import stated_size
+from tfdet.data.files.sources import Files
+from tfdet.data.formats import label_studio_tracks
+from tfdet.data.formats.label_studio_regions import corners, is_outline, label, outline, rectangle, spare_labels
 
-_DEFAULT_RATE = 24
+_LABEL_KEYS = {"rectanglelabels", "polygonlabels"}
 _MEDIA_KEYS = ("image", "video", "img", "ocr", "image_url", "video_url")
 _OTHER_SHAPES = {"points": "polygon", "radiusX": "ellipse", "rle": "brush stroke", "x": "key point"}
 
@@ -32,7 +33,7 @@ def recognises(content: Any) -> bool:
         (isinstance(item.get("data"), dict) and ("annotations" in item or "completions" in item))
         or (isinstance(item.get("task"), dict) and "result" in item)
         or "annotation_id" in item
-        or any("rectanglelabels" in region for value in item.values() for region in _dicts(value))
+        or any(_LABEL_KEYS & region.keys() for value in item.values() for region in _dicts(value))
         for item in _dicts(content if isinstance(content, list) else [content])
     )
 
@@ -50,12 +51,19 @@ def read(path: Path, content: Any, files: Files, videos: Videos, problems: Probl
     moving = [task for task in tasks.values() if _is_video(task)]
     still = (task.media for task in tasks.values() if not _is_video(task))
     images = entries_for(still, path, files, problems, Units.FRACTIONS)
-    entries = [_image(path, task, images[media], problems) for media, task in tasks.items() if media in images]
+    regions = [region for task in tasks.values() for region in task.regions or ()]
+    if not (has_boxes := any("height" in region for region in regions)) and any(map(is_outline, regions)):
+        problems.add(path, "enclosed-shape", "It has no rectangles, so the box around each polygon is used.")
+    entries = [_image(path, tasks[media], entry, has_boxes, problems) for media, entry in images.items()]
+    for task in tasks.values():
+        for spare in filter(None, map(spare_labels, task.regions or ())):
+            problems.add(path, "second-label", f"A region in {task.name} has several labels. Unused: {spare}.")
     for task in moving:
         if task.regions is not None:
             try:
                 name = as_path(task.media)
-                entries += _frames(path, task, videos.find(path, [name, files.original_name(name)]), problems)
+                video = videos.find(path, [name, files.original_name(name)])
+                entries += label_studio_tracks.read(path, task.name, task.regions, video, problems)
             except (Error, ValueError) as error:
                 problems.add(path, "bad-annotation", f"Skipped {task.name}: {str(error).rstrip('.')}.")
     return entries
@@ -103,7 +111,8 @@ def _is_video(task: _Task) -> bool:
     return is_video(Path(as_path(task.media))) or any("sequence" in region for region in task.regions or ())
 
 
-def _image(path: Path, task: _Task, entry: Entry, problems: Problems) -> Entry:
+def _image(path: Path, task: _Task, entry: Entry, has_boxes: bool, problems: Problems) -> Entry:
+    """Polygons are objects only if the file has no boxes."""
     if task.regions is None:
         entry.boxes = None
     for region in task.regions or ():
@@ -111,59 +120,12 @@ def _image(path: Path, task: _Task, entry: Entry, problems: Problems) -> Entry:
         entry.size = entry.size or size
         try:
             if "height" in region:
-                entry.add(Box(_label(region), _corners(_rectangle(region), size)))
+                entry.add(Box(label(region), corners(rectangle(region), size)))
+            elif is_outline(region) and not has_boxes:
+                entry.add(Box(label(region), corners(outline(region), size)))
             elif shape := next((shape for key, shape in _OTHER_SHAPES.items() if key in region), None):
                 problems.add(path, "not-a-box", f"Skipped a {shape} in {task.name}, so it counts as background.")
         except ValueError as error:
             problems.add(path, "bad-object", f"Skipped a box in {task.name}: {error}.")
             entry.add(None)
     return entry
-
-
-def _frames(path: Path, task: _Task, video: Video, problems: Problems) -> list[Entry]:
-    """Label Studio counts frames from 1 at a rate of its own, which a keyframe's time reveals."""
-    regions = [region for region in task.regions or () if _dicts(region.get("sequence"))]
-    keys = [key for region in regions for key in _dicts(region["sequence"])]
-    last = max(keys, key=lambda key: number(key.get("frame"), "frame"), default={"frame": 1})
-    time, frame = number(last.get("time") or 0, "time"), number(last["frame"], "frame")
-    rate = frame / time if min(time, frame) > 1e-6 else _DEFAULT_RATE
-    pace = video.rate / rate if video.rate else 1
-    tracks = [[_keyframe(key, pace) for key in _dicts(region["sequence"])] for region in regions]
-    labels = [_label(region) for region in regions]
-    stated = (number(region.get("framesCount") or 0, "framesCount") for region in regions)
-    length = len(video.clip.frames) if video.clip else int(max([frame, *stated]))
-    check_length(length)
-    boxes = interpolate(tracks, range(length))
-    entries = blank_frames(range(length), path, video.size, Units.FRACTIONS)
-    for index, at, rectangle in boxes:
-        entries[at].add(Box(labels[index], _corners(rectangle, video.size or (1, 1)), track=index))
-    if (frame - 1) * pace > length + pace:
-        reason = f"In {task.name}, keyframe {frame:g} lies past the end of {video.home.name}. Is it the same video?"
-        problems.add(path, "no-such-frame", reason)
-    return place(video, entries, 0, problems)
-
-
-def _keyframe(key: dict, pace: float) -> Keyframe:
-    frame = round((number(key.get("frame"), "frame") - 1) * pace)
-    return Keyframe(frame, _rectangle(key), True, bool(key.get("enabled", True)))
-
-
-def _label(region: dict) -> str:
-    names = region.get("rectanglelabels") or region.get("labels")
-    return class_name(names[0] if isinstance(names, list) and names else None, "label")
-
-
-def _rectangle(value: dict) -> Rectangle:
-    x, y, width, height = (number(value.get(key), key) / 100 for key in ("x", "y", "width", "height"))
-    return Rectangle(x, y, x + width, y + height, number(value.get("rotation") or 0, "rotation"))
-
-
-def _corners(rectangle: Rectangle, size: Size | None) -> Corners:
-    """As fractions. The turn is made in pixels, where it keeps right angles."""
-    if not rectangle.degrees:
-        return rectangle[:4]
-    if size is None:
-        raise ValueError("it is rotated, and has no original_width and original_height")
-    stretch = size[0] / size[1]
-    x0, y0, x1, y1 = rectangle._replace(x0=rectangle.x0 * stretch, x1=rectangle.x1 * stretch).enclosed(0)
-    return x0 / stretch, y0, x1 / stretch, y1

@@ -1,85 +1,61 @@
-"""YOLO: a text file for each image, with a row for each object, and a file that names the classes."""
+"""YOLO's rows: a class's number, then a box's centre and sides or a polygon's points, as fractions of the image."""
 
+import re
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
-from tfdet.core.console import progress
 from tfdet.core.records import Box
-from tfdet.data.clips import CVAT_FRAME
-from tfdet.data.entries import Entry, Problems, Units
-from tfdet.data.formats import yolo_project
+from tfdet.data.files.parsing import is_numbers, number, whole
+from tfdet.data.formats.shapes import MOST_FRACTION, around, fractions, from_centre
 from tfdet.data.formats.yolo_project import Project
-from tfdet.data.label_files import cells, is_numbers, number, read_lines, skipping, whole
-from tfdet.data.pairing import Pairing
-from tfdet.data.sources import Files
 
-# A box may reach past the edge, but a value above this is in pixels.
-_MOST = 2
-
-
-def read(files: Files, problems: Problems) -> list[Entry]:
-    texts = [path for path in files.labels(".txt") if not yolo_project.is_names_file(path)]
-    if not texts:
-        return []
-    pairing, projects = Pairing(files.images, texts), yolo_project.find(files)
-    project_of = cache(lambda folder: yolo_project.nearest_to(Path(*folder), projects, problems))
-    entries = []
-    for path in progress(texts, "Reading labels"):
-        with skipping(path, problems):
-            image = pairing.image_of(path) or pairing.image_of(path, files.original_name(path.stem))
-            if image or CVAT_FRAME.fullmatch(path.stem):
-                lines = read_lines(path, files.encoding)
-            elif not _looks_like_labels(lines := _lines_if_text(path, files.encoding)):
-                continue
-            entry = Entry(image or path.with_suffix(".jpg"), path, image is not None, boxes=[], units=Units.FRACTIONS)
-            for line, text in lines.items():
-                if not text.startswith("#"):
-                    entry.add(_object(path, line, text, project_of(path.parts[:-1]), problems))
-            entries.append(entry)
-    if not any(entry.boxes for entry in entries):
-        return []
-    paired = {entry.image for entry in entries}
-    entries += [Entry(image, image) for image in files.own_images if image not in paired]
-    for project in projects:
-        yolo_project.assign_splits(project, entries, files, problems)
-    return entries
+_WHOLE = re.compile(r"-?[0-9]+(\.0)?")
+_AFTER_THE_BOX = {
+    1: "Its sixth column was not used. If that is an angle, the boxes are wrong: give their four corners. If it is a "
+    "confidence, these are a model's predictions.",
+    2: "Its sixth and seventh columns, which look like a confidence and a track id, were not used.",
+}
 
 
-def _lines_if_text(path: Path, encoding: str | None) -> dict[int, str]:
-    """A file without an image may be anything, such as a licence."""
-    with skipping(path, Problems()):
-        return read_lines(path, encoding)
-    return {}
+def recognises(row: Sequence[str]) -> bool:
+    return len(row) >= 5 and is_numbers(row) and all(abs(float(value)) <= MOST_FRACTION for value in row[1:])
 
 
-def _looks_like_labels(lines: dict[int, str]) -> bool:
-    first = cells(next(iter(lines.values()), ""))
-    return len(first) >= 5 and is_numbers(first) and all(abs(float(value)) <= _MOST for value in first[1:])
+class Rows:
+    """Parses the rows of one image. `remarks` then has what the user should know, by kind of problem."""
 
+    def __init__(self, rows: Sequence[Sequence[str]], project: Project) -> None:
+        self._project = project
+        self.remarks: dict[str, str] = {}
+        # No box is centred on an edge, so a whole number there is a track id, as in FairMOT's and JDE's labels.
+        self._tracked = all(len(row) == 6 and _WHOLE.fullmatch(row[1]) for row in rows)
+        self._scored = all(len(row) == 7 and row[6].isdigit() and not _WHOLE.fullmatch(row[5]) for row in rows)
 
-def _object(path: Path, line: int, text: str, project: Project, problems: Problems) -> Box | None:
-    try:
-        first, *rest = cells(text) or [""]
-        label = project.class_name(whole(first, "the class number"))
-        # A sixth column is a confidence, a track or a note.
-        values = [
-            number(value, "coordinate") for value in (rest[:4] if project.has_key_points or len(rest) == 5 else rest)
-        ]
-        if len(values) == 4:
-            x, y, width, height = _fractions(values)
-            return Box(label, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-        if len(values) < 6 or len(values) % 2:
+    def parse(self, row: Sequence[str]) -> Box:
+        label = self._project.class_name(whole(row[0] if row else None, "the class number"))
+        values = row[1:]
+        track = -1
+        if self._tracked:
+            track, values = whole(values[0], "the track id"), values[1:]
+            self.remarks["track-column"] = "Its second column holds whole numbers, so it was taken for track ids."
+        elif self._project.has_key_points or _has_key_points(values):
+            values = values[:4]
+        elif len(values) == 5 or self._scored:
+            self.remarks["unused-column"] = _AFTER_THE_BOX[len(values) - 4]
+            values = values[:4]
+        numbers = fractions([number(value, "coordinate") for value in values])
+        if len(numbers) == 4:
+            return Box(label, from_centre(*numbers), track=track if track >= 0 else None)
+        if len(numbers) < 6 or len(numbers) % 2:
             raise ValueError("it is not a class number and then centre x, centre y, width and height")
-        xs, ys = _fractions(values[::2]), _fractions(values[1::2])
-    except ValueError as error:
-        problems.add(path, "bad-object", f"Skipped line {line}: {error}.")
-        return None
-    problems.add(path, "enclosed-shape", f"Line {line} is a polygon. The box around it is used.")
-    return Box(label, (min(xs), min(ys), max(xs), max(ys)))
+        self.remarks["enclosed-shape"] = "It has polygons. The boxes around them are used."
+        return Box(label, around(numbers[::2], numbers[1::2]))
 
 
-def _fractions(values: Sequence[float]) -> Sequence[float]:
-    if (most := max(values)) > _MOST:
-        raise ValueError(f"{most:g} is not a fraction of the image, from 0 to 1; is it in pixels?")
-    return values
+def _has_key_points(values: Sequence[str]) -> bool:
+    """Each is x, y and a visibility of 0, 1 or 2. No polygon has a 2, nor the -1 of YOLOv5-Face's missing points."""
+    if len(values) > 5 and is_numbers(values) and -1 in map(float, values[4:]):
+        return True
+    if len(values) < 7 or len(values) % 3 != 1 or not is_numbers(values):
+        return False
+    visibilities = {float(value) for value in values[6::3]}
+    return 2 in visibilities and visibilities <= {0, 1, 2}

@@ -1,28 +1,31 @@
 """The files around YOLO labels: Ultralytics' `data.yaml`, or a list of class names."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfdet.core.errors import Error
-from tfdet.data import lists
-from tfdet.data.entries import Entry, Problems
-from tfdet.data.label_files import class_name, read_names, read_yaml, whole
-from tfdet.data.pairing import KINDS, Endings, nearest, path_parts
-from tfdet.data.sources import YAML_SUFFIXES, Files
-from tfdet.data.split_names import USUAL_NAMES, folder_split, role
+from tfdet.data.entries import Problems
+from tfdet.data.files.parsing import class_name, read_names, read_yaml, whole
+from tfdet.data.files.paths import KINDS, nearest
+from tfdet.data.files.sources import YAML_SUFFIXES, Files
+from tfdet.data.splits.names import folder_split
 
 _NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "predefined_classes.txt")
 
 
 class Project(NamedTuple):
-    """`names` is None if the classes go by their numbers. `splits` has the folders or lists of each split."""
+    """`names` is None if the classes go by their numbers.
+
+    `splits` has the folders, lists or images of each split, which lie below `root`, the YAML file's `path`.
+    """
 
     path: Path
     names: dict[int, str] | None
     splits: dict[str, list[str]]
+    root: str = ""
     has_key_points: bool = False
     fault: str | None = None
 
@@ -38,7 +41,24 @@ def is_names_file(path: Path) -> bool:
     return path.name.lower() in _NAMES_FILES or path.suffix.lower() in (".names", ".labels")
 
 
-def find(files: Files) -> list[Project]:
+class Projects:
+    """Looked for only when they are needed."""
+
+    def __init__(self, files: Files, problems: Problems) -> None:
+        self._files, self._problems = files, problems
+        self._by_folder: dict[tuple[str, ...], Project] = {}
+
+    @cached_property
+    def all(self) -> list[Project]:
+        return _find(self._files)
+
+    def nearest_to(self, label: Path) -> Project:
+        if (folder := label.parts[:-1]) not in self._by_folder:
+            self._by_folder[folder] = _nearest(label.parent, self.all, self._problems)
+        return self._by_folder[folder]
+
+
+def _find(files: Files) -> list[Project]:
     """The YAML files that the user named, or else every file that names classes."""
     given = [source.given for source in files.sources if source.is_yaml]
     if projects := _projects(given or files.found, files.encoding):
@@ -62,14 +82,14 @@ def _projects(paths: Sequence[Path], encoding: str | None) -> list[Project]:
             if path.suffix.lower() in YAML_SUFFIXES:
                 projects += _from_yaml(path, read_yaml(path, encoding))
             elif is_names_file(path) and (names := read_names(path, encoding)):
-                projects.append(Project(path, _numbered(names), {}))
+                projects.append(Project(path, numbered_names(names), {}))
         except (Error, ValueError) as error:
             fault = str(error) if isinstance(error, Error) else f'Its "names" are not clear: {error}.'
             projects.append(Project(path, None, {}, fault=fault))
     return projects
 
 
-def nearest_to(folder: Path, projects: Sequence[Project], problems: Problems) -> Project:
+def _nearest(folder: Path, projects: Sequence[Project], problems: Problems) -> Project:
     """The project of the labels in `folder`. Two that apply and disagree give a faulty one."""
     projects = [project for project in projects if project.names is not None or project.fault]
     paths = nearest([project.path for project in projects], folder / "labels")
@@ -77,7 +97,7 @@ def nearest_to(folder: Path, projects: Sequence[Project], problems: Problems) ->
     near = [project for project in near if project.path.parent in (folder, *folder.parents)] or near
     near = [project for project in near if not project.fault] or near
     if not near:
-        reason = "There is no data.yaml, classes.txt or .names file, so the classes are called by their numbers."
+        reason = "No data.yaml, classes.txt or .names file names the classes, so they go by their numbers."
         problems.add(folder, "unnamed-classes", reason)
         return Project(folder, None, {})
     if not any(project.path.suffix.lower() in YAML_SUFFIXES for project in near):
@@ -90,61 +110,27 @@ def nearest_to(folder: Path, projects: Sequence[Project], problems: Problems) ->
     return near[0]._replace(has_key_points=any(project.has_key_points for project in near))
 
 
-def assign_splits(project: Project, entries: Sequence[Entry], files: Files, problems: Problems) -> None:
-    """Paths in these files are often another machine's, so they are matched by their endings."""
-    if not project.splits:
-        return
-    below = defaultdict(list)
-    for entry in entries:
-        below[entry.image.parts[:-1]].append(entry)
-    folders = {Path(*parts[:depth]) for parts in below for depth in range(1, len(parts) + 1)}
-    folders = {folder for folder in folders if any(folder.is_relative_to(source.root) for source in files.sources)}
-    texts = sorted(set(files.labels(".txt")).difference(entry.source for entry in entries))
-    places = Endings((path, path) for path in (*sorted(folders), *texts))
-    for split, stated in project.splits.items():
-        if split != "train" and stated == project.splits.get("train"):
-            problems.add(project.path, "empty-split", f"Its {split} is the same as its train, so it is not a split.")
-            continue
-        for path in stated:
-            found = nearest(places.find(path)[0], project.path)
-            members: list[Entry] = []
-            if len(found) == 1 and found[0] not in folders:
-                members = lists.members(found[0], lists.Index(entries), files.encoding, problems)
-            elif found := [folder for folder in found if _is_meant(folder, path)]:
-                tops = {folder.parts for folder in found}
-                members = [e for parts, own in below.items() if any(parts[: len(t)] == t for t in tops) for e in own]
-            else:
-                problems.add(project.path, "empty-split", f"Its {split}, {path!r}, has no image in this data set.")
-            for entry in members:
-                entry.join(project.path.parent, split)
-
-
-def _is_meant(folder: Path, stated: str) -> bool:
-    """`../test/images` must not be taken for `train/images`, though it ends like it."""
-    wanted = {role(part) for part in path_parts(stated)[-2:] if part.lower() in USUAL_NAMES}
-    return not wanted or not wanted.isdisjoint(map(role, folder.parts[-2:]))
-
-
 def _from_yaml(path: Path, content: Any) -> list[Project]:
     if not isinstance(content, dict) or not ("names" in content or "nc" in content):
         return []
     names = content.get("names")
-    if names is None or (isinstance(names, str) and is_names_file(Path(names))):
-        numbered = None
-    elif isinstance(names, dict):
-        numbered = {whole(index, "a class number"): class_name(name) for index, name in names.items()}
-    elif isinstance(names, list):
-        numbered = _numbered(names)
-    else:
-        raise ValueError("they are neither a list, as in [cat, dog], nor numbered, as in {0: cat, 1: dog}")
-    splits = {}
-    for split in ("train", "val", "valid", "test"):
-        stated = content.get(split)
-        paths = [path for path in (stated if isinstance(stated, list) else [stated]) if isinstance(path, str)]
-        if paths := [path for path in paths if path.lower() not in ("", "~", "null", "none")]:
-            splits[split] = paths
-    return [Project(path, numbered, splits, "kpt_shape" in content)]
+    is_elsewhere = names is None or (isinstance(names, str) and is_names_file(Path(names)))
+    splits: dict[str, list[str]] = {}
+    for key in ("train", "val", "valid", "validation", "test"):
+        if paths := _paths(content.get(key)):
+            splits.setdefault("val" if key == "validation" else key, paths)
+    root = "".join(_paths(content.get("path"))[:1])
+    return [Project(path, None if is_elsewhere else numbered_names(names), splits, root, "kpt_shape" in content)]
 
 
-def _numbered(names: list[Any]) -> dict[int, str]:
-    return dict(enumerate(map(class_name, names)))
+def _paths(stated: Any) -> list[str]:
+    paths = [path.strip() for path in (stated if isinstance(stated, list) else [stated]) if isinstance(path, str)]
+    return [path for path in paths if path.lower() not in ("", "~", "null", "none")]
+
+
+def numbered_names(names: Any) -> dict[int, str]:
+    if isinstance(names, dict):
+        return {whole(index, "a class number"): class_name(name) for index, name in names.items()}
+    if isinstance(names, list):
+        return dict(enumerate(map(class_name, names)))
+    raise ValueError("they are neither a list, as in [cat, dog], nor numbered, as in {0: cat, 1: dog}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfdet.models.layers import Part
-from tfdet.models.video.detector import Nest, concat
+from tfdet.models.video.nests import Nest, concat
 from tfdet.ops.rows import shape_of
 
 
@@ -62,6 +62,10 @@ class Aggregator(Part):
     def step(self, state: Nest, key: Rows, window: Rows, pool: Rows) -> tuple[tf.Tensor, Nest]:
         """key [B, N], window and pool [B, F, S] -> the key rows' features [B, N, D], and the next state."""
         raise NotImplementedError
+
+    def call(self, key: Rows, window: Rows, pool: Rows) -> tf.Tensor:
+        """The features of a clip's first step."""
+        return self.step(self.initial_state(), key, window, pool)[0]
 
     def train_features(self, key: Rows, local: Rows, pool: Rows, memory: Rows) -> tf.Tensor:
         """The same in training, which has no state. `local` begins with the key frame. `memory` has older frames."""

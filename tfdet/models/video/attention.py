@@ -51,28 +51,28 @@ class Attention(Part):
         """queries [B, N], supports [B, M] -> the queries, each with what it attends to added to its features."""
         if supports.valid.shape[1] == 0:
             return queries
-        asks = self.query(queries.features)
+        projected = self.query(queries.features)
         if self.offset is not None:
-            asks += tf.reshape(self.cast(self.offset), [-1])
-        scale = (asks.shape[-1] // self.heads) ** -0.5
+            projected += tf.reshape(self.cast(self.offset), [-1])
+        scale = (projected.shape[-1] // self.heads) ** -0.5
         # float16 has too little range for the mask, and for what a closed gate lets through.
         dtype = tf.float32 if self.compute_dtype == "float16" else self.compute_dtype
         keys, values = (self._by_head(tf.cast(part(supports.features), dtype)) for part in (self.key, self.value))
         mask = tf.cast(tf.where(supports.valid, 0.0, -1e9), dtype)[:, None, None]
         gates = None if self.gate is None else self._gates_to(supports.boxes)
 
-        def attend(asks: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+        def attend(projected: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
             # Each pass over [B, heads, N, M] is slow. oneDNN makes one of this line.
-            logits = tf.matmul(self._by_head(tf.cast(asks, dtype)), keys, transpose_b=True) * scale + mask
+            logits = tf.matmul(self._by_head(tf.cast(projected, dtype)), keys, transpose_b=True) * scale + mask
             weights = tf.nn.softmax(tf.cast(logits, tf.float32))
             if gates is not None:
                 weights *= gates(boxes)
             mixed = tf.matmul(tf.cast(weights, dtype), values)
             if gates is not None:
                 mixed /= tf.cast(tf.reduce_sum(weights, axis=-1, keepdims=True), dtype)
-            return tf.reshape(tf.transpose(self.cast(mixed), [0, 2, 1, 3]), shape_of(asks))
+            return tf.reshape(tf.transpose(self.cast(mixed), [0, 2, 1, 3]), shape_of(projected))
 
-        mixed = _in_blocks(attend, (asks, queries.boxes), supports.valid.shape[1])
+        mixed = _in_blocks(attend, (projected, queries.boxes), supports.valid.shape[1])
         anything = self.cast(tf.reduce_any(supports.valid, axis=1))[:, None, None]
         return queries.having(self.cast(queries.features) + mixed * anything)
 

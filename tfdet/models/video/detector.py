@@ -1,22 +1,15 @@
 """What the schedulers need of a video detector, and the simplest one."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import tensorflow as tf
 
 from tfdet.models.faster_rcnn import FasterRCNN
 from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Images
+from tfdet.models.video.clips import ClipRunner
+from tfdet.models.video.nests import Encoded, Nest, gather
 from tfdet.ops.rows import with_batch, without_batch
-
-Nest = Any
-"""Tensors, in any arrangement of tuples, lists and dicts."""
-
-
-class Encoded(NamedTuple):
-    """All that is kept of a frame once it has been through the backbone."""
-
-    key: Nest  # needed only to detect in this frame
-    support: Nest  # what it offers the frames around it
 
 
 class VideoDetector(FasterRCNN):
@@ -42,6 +35,19 @@ class VideoDetector(FasterRCNN):
         """
         raise NotImplementedError
 
+    def detect_originals(self, pixels: tf.Tensor) -> Found:
+        """pixels [T, H, W, 3] are one clip, which is detected offline."""
+        return self._runner.detect_clip(pixels, tf.identity, tf.shape(pixels)[1:3])
+
+    def predict(self, x: Any, batch_size: int | None = None, *arguments: Any, **options: Any) -> Any:
+        """An array is one clip. Keras would cut it into clips of 32 frames."""
+        whole = x.shape[0] if batch_size is None and hasattr(x, "shape") else batch_size
+        return super().predict(x, whole, *arguments, **options)
+
+    @cached_property
+    def _runner(self) -> ClipRunner:
+        return ClipRunner(self)
+
     def detect(self, images: Images) -> Found:
         """Each image as a clip of one frame."""
 
@@ -64,14 +70,6 @@ class SingleFrame(VideoDetector):
 
     def detect(self, images: Images) -> Found:
         return FasterRCNN.detect(self, images)
-
-
-def gather(nest: Nest, indices: tf.Tensor) -> Nest:
-    return tf.nest.map_structure(lambda part: tf.gather(part, indices), nest)
-
-
-def concat(nests: list[Nest], axis: int = 0) -> Nest:
-    return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis), *nests)
 
 
 def support_images(batch: Batch, first: int, count: int) -> Images:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfdet.models.layers import Conv, Linear, Part
+from tfdet.models.convolutions import Conv
+from tfdet.models.layers import Linear, Part
 
 STRIDE = 16
 _BGR_MEAN = (102.9801, 115.9465, 122.7717)

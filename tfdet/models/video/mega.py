@@ -3,9 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
+from tfdet.models.faster_rcnn import Parts
 from tfdet.models.layers import Dense
 from tfdet.models.video.aggregator import Aggregator, Rows
 from tfdet.models.video.attention import Attention
+from tfdet.models.video.relation import RelationDetector, support_rows
 
 Memory = tuple[Rows, ...]
 """For each of the three stages, rows [B, F, S] of earlier frames, oldest first. Without a memory it is empty."""
@@ -74,3 +76,17 @@ class MEGAHead(Aggregator):
             key = attend(2, both.cut(0, count))
             key = self.global_[1](key, pool) if len(self.global_) > 1 else key
         return key.features, tuple(seen)
+
+
+def build(parts: Parts) -> RelationDetector:
+    settings, relation, rows = parts.settings, parts.settings.model.relation, support_rows(parts.settings)
+    head = MEGAHead(
+        settings.model.roi.width,
+        relation.heads,
+        final_global=relation.final_global,
+        rows=rows,
+        top=min(settings.video.top_proposals, rows),
+        memory=settings.video.memory,
+        tracking=relation.start == "tracking",
+    )
+    return RelationDetector.around(head, parts)

@@ -3,10 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
+from tfdet.models.faster_rcnn import Parts
 from tfdet.models.layers import Dense
 from tfdet.models.video.aggregator import Aggregator, Rows
 from tfdet.models.video.attention import Attention
-from tfdet.models.video.detector import Nest
+from tfdet.models.video.nests import Nest
+from tfdet.models.video.relation import RelationDetector, support_rows
 
 
 class RDNHead(Aggregator):
@@ -35,3 +37,15 @@ class RDNHead(Aggregator):
             top = self.local[2](window.best(self.top).merged(), supports)
             key = self.local[3](key, top.having(self.dense2(top.features)))
         return key.features, state
+
+
+def build(parts: Parts) -> RelationDetector:
+    settings, relation = parts.settings, parts.settings.model.relation
+    head = RDNHead(
+        settings.model.roi.width,
+        relation.heads,
+        advanced=relation.advanced,
+        top=min(settings.video.top_proposals, support_rows(settings)),
+        tracking=relation.start == "tracking",
+    )
+    return RelationDetector.around(head, parts)

@@ -1,0 +1,345 @@
+"""`Detector` and `Stream`: one interface to a run, an export and a served model."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tfdet.core.arguments import Paths, as_path, as_paths, as_settings, naming_files
+from tfdet.core.backend import Backend, Outputs, VideoBackend
+from tfdet.core.console import warn
+from tfdet.core.detections import Detections, from_outputs
+from tfdet.core.errors import Error
+from tfdet.core.image_inputs import Images, as_frames, as_images, check_is_still, is_batch, is_video_file
+from tfdet.core.image_source import ImageSource
+from tfdet.core.images import ImageInput, Remark, encode, name_of
+
+if TYPE_CHECKING:
+    from tfdet.models.detector import DetectionModel
+    from tfdet.runs import StoredModel
+
+Size = tuple[int, int]
+T = TypeVar("T")
+
+# Each object takes several proposals. On mosaics, a tenth or more of the objects were lost below this many for each.
+_PROPOSALS_PER_OBJECT = 4
+
+
+class Source(NamedTuple):
+    """What a detector with a Keras model was loaded from."""
+
+    stored: "StoredModel"
+    overrides: dict[str, Any]
+    classes_were_named: bool
+
+
+class Detector:
+    """Finds objects in images and videos. Get one from `tfdet.load`."""
+
+    def __init__(
+        self, backend: Backend, *, warns: bool = True, only: Sequence[str] | None = None, source: Source | None = None
+    ) -> None:
+        """`only` are those of the backend's classes that are wanted."""
+        self._backend, self._source = backend, source
+        self._only = None if only is None else {name: index for index, name in enumerate(only)}
+        self._warns = warns
+        self._warned: set[str] = set()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, which `Detections.class_ids` index."""
+        return self._backend.classes if self._only is None else tuple(self._only)
+
+    @property
+    def threshold(self) -> float:
+        """The suggested score threshold: the one with the best F1 on the validation images."""
+        return self._backend.threshold
+
+    @property
+    def is_video(self) -> bool:
+        """Whether the model looks at other frames than the one in which it is detecting."""
+        return isinstance(self._backend, VideoBackend)
+
+    @property
+    def model(self) -> "DetectionModel":
+        """The `keras.Model` that it detects with. Training that model changes what the detector finds and exports."""
+        if (model := getattr(self._backend, "model", None)) is None:
+            raise Error("An export or a served model has no Keras model. Load the run that it was exported from.")
+        return model
+
+    def detect(self, images: Images, threshold: float | None = None) -> list[Detections]:
+        """One `Detections` for each image, in order. A single image gives a list of one.
+
+        An image is a path, a file's bytes, an open file, a Pillow image, or a uint8 RGB array or tensor
+        [height, width, 3]. Several are any iterable of them, or an array or tensor with one more axis.
+        Only detections that score at least `threshold` are returned; by default that is `self.threshold`.
+        A video model takes each image as a clip of one frame.
+        """
+        _check_threshold(threshold)
+        found = []
+        for index, image in enumerate(as_images(images)):
+            with _numbering("Image", index, images):
+                found.append(self._keep(self._detect_one(image, remember=True), threshold))
+        return found
+
+    def detect_video(
+        self, frames: Images, threshold: float | None = None, *, online: bool = False, link: bool = False
+    ) -> list[Detections]:
+        """One `Detections` for each frame of a video file, a folder of frames or any iterable of images.
+
+        With `online`, no result depends on a later frame. With `link`, the boxes have `tracks`.
+        """
+        return list(self.iter_video(frames, threshold, online=online, link=link))
+
+    def iter_video(
+        self, frames: Images, threshold: float | None = None, *, online: bool = False, link: bool = False
+    ) -> Iterator[Detections]:
+        """`detect_video` a frame at a time, in memory that does not grow with the video.
+
+        If a frame cannot be read, the clip ends there: the earlier frames' results come first, and then the `Error`.
+        """
+        _check_threshold(threshold)
+        name = frames if isinstance(frames, str | os.PathLike) else None
+        sources: deque[ImageSource | None] = deque()
+
+        def noted(frames: Iterable[ImageInput]) -> Iterator[ImageInput]:
+            in_file = is_video_file(name)
+            for number, frame in enumerate(frames):
+                sources.append(ImageSource.of_file(name, number) if in_file else ImageSource.of_file(frame))
+                yield frame
+
+        pictures = noted(as_frames(frames))
+        found: Iterator[Detections]
+        if online:
+            stream = Stream(self, threshold, link, name)
+            found = (stream.detect([frame])[0] for frame in pictures)
+        else:
+            found = self._detect_clip(pictures, name)
+            if link:
+                from tfdet import tracking
+
+                found = _finishing(tracking.link, found)
+        return (replace(self._keep(each, threshold), _source=sources.popleft()) for each in found)
+
+    def stream(self, threshold: float | None = None, *, link: bool = False) -> "Stream":
+        """Begin a clip whose frames are handed over as they come. Each camera needs a stream of its own."""
+        _check_threshold(threshold)
+        return Stream(self, threshold, link)
+
+    def evaluate(
+        self,
+        data: Paths,
+        split: str | None = None,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        online: bool = False,
+        link: bool = False,
+    ) -> dict[str, Any]:
+        """Score it on labelled data, as `tfdet evaluate` does, and return the mapping that `--json` writes.
+
+        Without a `split`, that is the validation one. `settings` may hold `data.*` and `seed`.
+        """
+        from tfdet.evaluate.job import evaluate_detector
+
+        if not isinstance(split, str | None):
+            raise Error(f'split must be a name such as "test", and is {split!r:.80}.')
+        stored, _, named = self._source or (None, None, self._only is not None)
+        with naming_files():
+            paths, overrides = as_paths("data", data), as_settings(settings)
+            return evaluate_detector(
+                self,
+                paths,
+                split,
+                overrides,
+                run=stored,
+                online=online,
+                link=link,
+                classes=self.classes if named else None,
+            )
+
+    def export(self, to: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> Path:
+        """Publish `model` as the next version under `to`, as `tfdet export` does, and return that version's folder.
+
+        `settings` add to those that it was loaded with.
+        """
+        model = self.model
+        from tfdet.config import flatten
+        from tfdet.export import publish
+        from tfdet.runs.in_memory import InMemory
+
+        assert self._source is not None
+        stored, overrides, _ = self._source
+        with naming_files():
+            return publish(InMemory(model, stored), as_path("to", to), flatten(overrides, as_settings(settings)))
+
+    def _detect_one(self, image: ImageInput, remember: bool = False) -> Detections:
+        """With `remember`, an image that has no path goes into the cache from which results are drawn."""
+        file, size = self._encode(image)
+        with _naming(image):
+            if isinstance(self._backend, VideoBackend):
+                (outputs,) = self._backend.predict_clip([file])
+            else:
+                outputs = self._backend.predict([file])
+        source = ImageSource.of_file(image) or (ImageSource.cached(file) if remember else None)
+        return replace(self._row(outputs, 0, size), _source=source)
+
+    def _detect_clip(self, frames: Iterable[ImageInput], name: object) -> Iterator[Detections]:
+        backend = self._backend
+        if not isinstance(backend, VideoBackend):
+            return map(self._detect_one, frames)
+        size: Size | None = None
+
+        def files() -> Iterator[bytes]:
+            nonlocal size
+            for frame in frames:
+                file, size = self._encode(frame, size)
+                yield file
+
+        def detect(files: Iterator[bytes]) -> Iterator[Detections]:
+            if (first := next(files, None)) is None or size is None:
+                return
+            with _naming(name):
+                for outputs in backend.predict_clip(chain([first], files)):
+                    yield from (self._row(outputs, row, size) for row in range(len(outputs["num_detections"])))
+
+        return _finishing(detect, files())
+
+    def _encode(self, image: ImageInput, clip_size: Size | None = None) -> tuple[bytes, Size]:
+        def say(remark: Remark) -> None:
+            self._warn_once(remark.kind, f"{name_of(image) or 'An image'}: {remark.reason} This is said once.")
+
+        try:
+            file, size = encode(
+                image, compact=getattr(self._backend, "remote", False), on_remark=say if self._warns else None
+            )
+        except Error:
+            check_is_still(image)
+            raise
+        if clip_size not in (None, size):
+            name = name_of(image) or "A frame"
+            now, before = ("{}x{}".format(*each) for each in (size, clip_size or size))
+            raise Error(f"{name} is {now}, and the clip's earlier frames are {before}. A clip has one size.")
+        return file, size
+
+    def _row(self, outputs: Outputs, row: int, size: Size) -> Detections:
+        try:
+            found = from_outputs(outputs, row, self._backend.classes, size)
+        except (LookupError, TypeError, ValueError) as error:
+            raise Error(f"The model's reply is not that of a tfdet export: {error!r}.") from error
+        self._report_limits(len(found.above(self.threshold)), len(outputs["scores"][row]))
+        if self._only is None:
+            return found
+        ids = np.array([self._only.get(label, -1) for label in found.labels], np.int32)
+        return replace(found, class_ids=ids)[ids >= 0]
+
+    def _report_limits(self, objects: int, max_detections: int) -> None:
+        if objects == max_detections > 1:
+            reason = f"An image reached the limit of {objects} objects. Raise detect.max_detections to get the rest."
+            self._warn_once("max-detections", reason)
+        elif (
+            proposals := getattr(self._backend, "max_proposals", None)
+        ) and objects * _PROPOSALS_PER_OBJECT > proposals:
+            self._warn_once(
+                "max-proposals",
+                f"An image reached the limit of {proposals} proposals, which are too few for its {objects} objects or "
+                "more. Raise detect.proposals and detect.candidates to get the rest.",
+            )
+
+    def _warn_once(self, kind: str, message: str) -> None:
+        if self._warns and kind not in self._warned:
+            self._warned.add(kind)
+            warn(message)
+
+    def _keep(self, found: Detections, threshold: float | None) -> Detections:
+        return found.above(self.threshold if threshold is None else float(threshold))
+
+
+class Stream:
+    """One clip, detected online. Get one from `Detector.stream`."""
+
+    def __init__(self, detector: Detector, threshold: float | None, link: bool, name: object = None) -> None:
+        backend = detector._backend
+        self._detector, self._threshold, self._name = detector, threshold, name
+        self._predict = backend.open_stream() if isinstance(backend, VideoBackend) else None
+        self._size: Size | None = None
+        self._tracker = None
+        if link:
+            from tfdet.tracking import Tracker
+
+            self._tracker = Tracker(detector.threshold)
+
+    def detect(self, frames: Images) -> list[Detections]:
+        """One `Detections` for each of the clip's next frames. A call that fails leaves the stream as it was."""
+        found = self._detect(frames)
+        if self._tracker is not None:
+            found = [self._tracker.update(each) for each in found]
+        return [self._detector._keep(each, self._threshold) for each in found]
+
+    def _detect(self, frames: Images) -> list[Detections]:
+        alone, files, sources, size = [], [], [], self._size
+        for index, frame in enumerate(as_images(frames)):
+            with _numbering("Frame", index, frames):
+                if self._predict is None:
+                    alone.append(self._detector._detect_one(frame))
+                else:
+                    file, size = self._detector._encode(frame, size)
+                    files.append(file)
+                    sources.append(ImageSource.of_file(frame))
+        if self._predict is None or not files or size is None:
+            return alone
+        with _naming(self._name):
+            outputs = self._predict(files)
+        self._size = size
+        return [replace(self._detector._row(outputs, row, size), _source=each) for row, each in enumerate(sources)]
+
+
+def _finishing(stage: Callable[[Iterator[T]], Iterable[Detections]], items: Iterable[T]) -> Iterator[Detections]:
+    """Run a stage that reads ahead. An `Error` in its input waits until the stage has given up what it holds."""
+    errors: list[Error] = []
+
+    def until_error() -> Iterator[T]:
+        try:
+            yield from items
+        except Error as error:
+            errors.append(error)
+
+    yield from stage(until_error())
+    if errors:
+        raise errors[0]
+
+
+@contextmanager
+def _naming(source: object) -> Iterator[None]:
+    """Put the file's name, if `source` is one, before a model's refusal of it."""
+    try:
+        yield
+    except Error as error:
+        if type(error) is Error and (name := name_of(source)):
+            raise Error(f"{name}: {error}") from error
+        raise
+
+
+@contextmanager
+def _numbering(noun: str, index: int, given: Any) -> Iterator[None]:
+    """Say which of several images was refused. A server that cannot be reached is no image's fault."""
+    try:
+        yield
+    except Error as error:
+        if type(error) is Error and is_batch(given) and not (isinstance(given, list | tuple) and len(given) == 1):
+            raise Error(f"{noun} {index} (from 0): {error}") from error
+        raise
+
+
+def _check_threshold(threshold: Any) -> None:
+    try:
+        valid = threshold is None or (bool(0 <= threshold <= 1) and not getattr(threshold, "shape", ()))
+    except (TypeError, ValueError, RuntimeError):
+        valid = False
+    if not valid:
+        raise Error(f"The threshold must be from 0 to 1, not {threshold!r:.60}.")

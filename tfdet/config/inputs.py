@@ -1,0 +1,53 @@
+"""The settings for reading labels and preparing pictures: `data.*`, `input.*` and `augment.*`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from tfdet.config.section import Count, Fraction, Section
+
+
+class DataSettings(Section):
+    encoding: str | None = None
+    """The encoding of all label files, such as `gbk`. With `null` it is what a file declares, or else UTF-8."""
+    stored_pixels: bool = False
+    """Labels ignore their image's EXIF orientation, wherever they do not show whether they do."""
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    """The share of images held out when the data has no validation list."""
+    train_split: str | None = None
+    """The split to train on, as `--train-split`; `null` goes by the usual names."""
+    val_split: str | None = None
+    """The split to validate on, as `--val-split`; `null` goes by the usual names."""
+
+    @field_validator("train_split", "val_split", mode="before")
+    @classmethod
+    def _a_name_may_look_like_a_number(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, int) else value
+
+
+class InputSettings(Section):
+    min_size: Annotated[int, Field(ge=32)] = 800
+    """Images are resized so that the short side has this length..."""
+    max_size: Annotated[int, Field(ge=32)] = 1333
+    """...unless the long side would then exceed this."""
+    antialias: bool = False
+    """Filter when shrinking, so that fine detail in a large photo is averaged and not skipped."""
+    autocontrast: bool = False
+    """Stretch a 16-bit image that uses under a quarter of its range to 0-255. Otherwise its high byte is taken."""
+    rounding: Literal["torchvision", "maskrcnn"] = "torchvision"
+    """Round both sides down; or, as the video papers do, round the short side first, and the pixels to 8 bits."""
+    bucket: Count = 1
+    """Training batches are padded to a multiple of this many pixels, so that a GPU sees few shapes."""
+
+
+class AugmentSettings(Section):
+    flip: bool = True
+    """Mirror half of the images left to right."""
+    scale: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Vary the input size by up to this fraction either way; 0 is off."""
+    colour: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Vary brightness, contrast and saturation by up to this fraction; 0 is off."""
+    sharpness: Fraction = 0.0
+    """Blur or sharpen by up to this much; 0 is off. Needs the `addons` extra."""
+    equalize: Fraction = 0.0
+    """The share of images whose histograms are equalised. Needs the `addons` extra."""

@@ -1,0 +1,1 @@
+"""Checking and repairing labels, and reporting what was found."""

@@ -1,0 +1,1 @@
+"""Finding files, unpacking and parsing them, and pairing labels with their pictures."""
