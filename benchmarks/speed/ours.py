@@ -16,7 +16,7 @@ from tfdet.models.build import build_model  # noqa: E402
 from tfdet.models.sizing import to_input  # noqa: E402
 from tfdet.models.structures import Images  # noqa: E402
 from tfdet.models.weights import set_weights  # noqa: E402
-from tfdet.pipeline.batches import TrainingBatches  # noqa: E402
+from tfdet.pipeline.batches import TrainingBatches, batch_spec  # noqa: E402
 from tfdet.pipeline.decode import decode_image  # noqa: E402
 from tfdet.train.trainer import Trainer  # noqa: E402
 
@@ -77,7 +77,7 @@ def trainer_for(run, folder, changes):
     model = build_model(settings, run.classes)
     set_weights(model, run.weights(), run.path)
     batches = TrainingBatches(data.read([Path(folder)]).split("train"), run.classes, settings)
-    return Trainer(model, settings.train, batches.spec), runtime.reading_ahead(batches.dataset())
+    return Trainer(model, settings.train, batch_spec(settings)), runtime.reading_ahead(batches.dataset())
 
 
 def training(run, folder, changes):

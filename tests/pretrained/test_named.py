@@ -86,13 +86,6 @@ def test_serving_by_name_exports_once_for_each_list_of_classes(hub, monkeypatch)
     assert calls == [["owlvit", "--to", str(first), "--classes=-a=b"], ["owlvit", "--to", str(other)]]
 
 
-def test_training_cannot_start_from_owlvit(hub, tiny_data, capsys):
-    from tfdet.train.__main__ import main as train
-
-    assert train(["--data", str(tiny_data), "--init", "owlvit", "--out", "run"]) == 1
-    assert "owlvit cannot be trained" in capsys.readouterr().err and hub.downloads == 0
-
-
 @pytest.mark.parametrize("changes", [{"model.unused_classes": 2}, {"model.roi.type": "cascade"}])
 def test_a_subset_of_an_r_cnn_gives_the_same_boxes_and_scores(tiny_settings, changes):
     few = {"detect.proposals": 6, "detect.score_floor": 0, "detect.max_detections": 24}

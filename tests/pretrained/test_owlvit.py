@@ -11,6 +11,7 @@ import tfdet
 from tests import tiny_owlvit
 from tests.standin import share_matched
 from tfdet import Error, pretrained
+from tfdet.models.sizing import to_input
 from tfdet.pretrained.prompts import as_words, tokenise
 
 TRACE = json.loads((Path(__file__).parents[1] / "fixtures/owlvit/trace.json").read_text())
@@ -38,12 +39,12 @@ def test_tokens_boxes_and_scores_equal_those_of_transformers(owlvit_folder, mode
 def test_an_image_is_stretched_to_the_very_pixels_that_pillow_gives(model, shape):
     pixels = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
     expected = Image.fromarray(pixels).resize((tiny_owlvit.SIDE,) * 2, Image.Resampling.BICUBIC)
-    assert np.mean(model.resize(pixels).numpy() == expected) > 0.99
+    assert np.mean(to_input(pixels, model.settings.input).numpy() == expected) > 0.99
 
 
 def test_boxes_come_back_in_the_image_s_own_pixels(owlvit_folder, model):
     photo = Image.fromarray(tiny_owlvit.pixels()[:6, :6]).resize((192, 32), Image.Resampling.BILINEAR)
-    boxes, scores = model.predict_patches(model.resize(np.asarray(photo))[None])
+    boxes, scores = model.predict_patches(to_input(np.asarray(photo), model.settings.input)[None])
     boxes = np.clip(boxes[0], 0, tiny_owlvit.SIDE) * [3, 0.5, 3, 0.5]
     settings = FLOAT32 | {"detect.nms_iou": 1, "detect.max_detections": 20}
     (found,) = tfdet.load(owlvit_folder, classes=["Hot_Dog"], settings=settings).detect(photo, threshold=0)

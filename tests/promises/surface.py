@@ -21,7 +21,7 @@ import tfdet
 from tfdet import studio
 from tfdet.__main__ import VERBS
 from tfdet.config import Settings
-from tfdet.config.parts import BACKBONES, ROI_HEADS, TEMPORAL_METHODS
+from tfdet.config.parts import BACKBONES, DETECTORS, ROI_HEADS
 from tfdet.core import command
 from tfdet.core.records import Box
 from tfdet.studio.history import History
@@ -113,7 +113,7 @@ def of_studio():
 def current():
     lines = {*of_settings(Settings()), *of_studio()}
     for key, names in (
-        ("model.type", TEMPORAL_METHODS),
+        ("model.type", DETECTORS),
         ("model.backbone.name", BACKBONES),
         ("model.roi.type", ROI_HEADS),
     ):

@@ -37,6 +37,8 @@ def train(flags, home):
     if "signal" in plan:
         os.kill(os.getpid(), plan["signal"])
     version.mkdir(parents=True)
+    (run / "run.json").write_text('{"classes": []}')
+    (run / "settings.yaml").write_text(f"model.type: {plan.get('type', 'faster_rcnn')}")
     (run / "report.html").write_text(f"Skill {plan['skill']}")
     (version / MODEL).write_text(json.dumps(plan | {"classes": classes_in(Path(flags["--data"]), "train")}))
 

@@ -103,6 +103,14 @@ def test_only_a_model_at_least_as_good_goes_live_and_training_starts_from_it(loo
     assert first == settings and later == [["--init", str(loop.folder.run(1)), "train.steps=7"]] * 2
 
 
+def test_accurate_starts_from_whichever_detector_is_live_and_the_default_only_from_its_own(loop, studio):
+    studio.label(5)
+    for recipe in (["--recipe", "accurate"], ["--recipe", "accurate"], []):
+        assert loop.once(*recipe, skill=0.5, type="owlvit").state == "promoted"
+    calls = [(call["words"][1], "--init" in call["words"]) for call in loop.calls("train")]
+    assert calls == [("accurate", False), ("accurate", True), ("--data", False)]
+
+
 def test_the_live_model_is_rescored_on_todays_labels_with_their_new_class(loop, studio):
     studio.label(5)
     loop.once(skill=0.75)

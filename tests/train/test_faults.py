@@ -12,10 +12,10 @@ from tests.promises.narrow import Narrow
 from tests.train.workers import MEGA, after_step, words
 from tfdet.config import resolve
 from tfdet.core.records import Record
-from tfdet.pipeline.batches import TrainingBatches
+from tfdet.pipeline.batches import TrainingBatches, read_batch
 from tfdet.runs import Run
 from tfdet.train.__main__ import main
-from tfdet.train.loop import explaining_out_of_memory, read_batch
+from tfdet.train.loop import explaining_out_of_memory
 from tfdet.train.trainer import Trainer
 
 STEPS = {"train.steps": 12, "train.validations": 3}

@@ -74,7 +74,7 @@ def fit(tiny_data, tmp_path, monkeypatch):
 
     monkeypatch.setattr(loop, "build_model", Counter)
     monkeypatch.setattr(loop, "Validator", ScriptedValidator)
-    monkeypatch.setattr(loop.TrainingBatches, "spec", tf.TensorSpec([]))
+    monkeypatch.setattr(loop, "batch_spec", lambda _: tf.TensorSpec([]))
     monkeypatch.setattr(loop.TrainingBatches, "dataset", dataset)
     monkeypatch.setattr(report, "render", lambda title, facts, *_: json.dumps(facts))
 

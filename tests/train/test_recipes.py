@@ -9,12 +9,12 @@ from safetensors.numpy import save_file
 
 from tests.standin import msra_blobs, random_resnet
 from tfdet.config import load_recipe, resolve, shipped_recipes
-from tfdet.config.parts import TEMPORAL_METHODS
+from tfdet.config.parts import DETECTORS
 from tfdet.data.demo import write_images
 from tfdet.train.job import train
 from tfdet.train.plan import Request
 
-PUBLISHED = sorted(set(shipped_recipes()) - {*TEMPORAL_METHODS, "cascade_rcnn"})
+PUBLISHED = sorted(set(shipped_recipes()) - {*DETECTORS, "cascade_rcnn", "accurate"})
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """`tfdet train` in processes of its own: alone, on logical devices, or as workers on loopback."""
 
+import ctypes
 import json
 import multiprocessing
 import os
@@ -49,17 +50,22 @@ def write_voc(folder, name, size, boxes):
     (folder / f"{name}.xml").write_text(f"<annotation>{''.join(tags.format(*box) for box in boxes)}</annotation>")
 
 
-def together(*commands, devices=1, mishap=None):
-    """One worker for each list of words. `mishap` is (worker, step, function, arguments), and follows that step."""
+def together(*commands, devices=1, mishap=None, hosts=None):
+    """One worker for each list of words. `mishap` is (worker, step, function, arguments), and follows that step.
+
+    `hosts` gives each worker's network namespace by its address.
+    """
+    addresses, spaces = zip(*(hosts.items() if hosts else [("127.0.0.1", None)] * len(commands)), strict=True)
     with ExitStack() as stack:
         ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in commands]
-    cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
+    cluster = {"worker": [f"{address}:{port}" for address, port in zip(addresses, ports, strict=True)]}
     with ExitStack() as stack:
         folder, processes = Path(stack.enter_context(TemporaryDirectory())), []
         for index, command in enumerate(commands):
             config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
             own = mishap[1:] if mishap and mishap[0] == index else None
-            process = _context.Process(target=_work, args=(command, config, devices, own, folder / str(index)))
+            arguments = command, config, devices, own, folder / str(index), spaces[index]
+            process = _context.Process(target=_work, args=arguments)
             process.start()
             stack.callback(process.join)
             stack.callback(process.kill)
@@ -84,13 +90,17 @@ def after_step(step, function, arguments):
     return update_and_act
 
 
-def _work(command, config, devices, mishap, log):
+def _work(command, config, devices, mishap, log, namespace):
+    if namespace is not None:
+        with open(f"/run/netns/{namespace}") as file:
+            assert ctypes.CDLL(None).setns(file.fileno(), 0) == 0
     import tensorflow as tf
 
     from tfdet.train.__main__ import main
     from tfdet.train.trainer import Trainer
 
-    os.environ |= {"TF_CONFIG": json.dumps(config), "no_grpc_proxy": "127.0.0.1"}
+    peers = ",".join(address.rpartition(":")[0] for address in config["cluster"]["worker"])
+    os.environ |= {"TF_CONFIG": json.dumps(config), "no_grpc_proxy": peers}
     tf.get_logger().setLevel("ERROR")
     tf.config.set_visible_devices([], "GPU")
     if devices > 1:

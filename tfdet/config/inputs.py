@@ -34,8 +34,8 @@ class InputSettings(Section):
     """Filter when shrinking, so that fine detail in a large photo is averaged and not skipped."""
     autocontrast: bool = False
     """Stretch a 16-bit image that uses under a quarter of its range to 0-255. Otherwise its high byte is taken."""
-    rounding: Literal["torchvision", "maskrcnn"] = "torchvision"
-    """Round both sides down; or, as the video papers do, round the short side first, and the pixels to 8 bits."""
+    rounding: Literal["torchvision", "maskrcnn", "owlvit"] = "torchvision"
+    """Round both sides down; round the short side first and the pixels to 8 bits; or stretch to a square in 8 bits."""
     bucket: Count = 1
     """Training batches are padded to a multiple of this many pixels, so that a GPU sees few shapes."""
 

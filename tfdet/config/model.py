@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from tfdet.config.parts import (
     BACKBONES,
+    DETECTORS,
     PLUG_IN_BACKBONE,
     PLUG_IN_METHOD,
     ROI_HEADS,
-    TEMPORAL_METHODS,
     BackboneKind,
     TemporalMethod,
     is_plug_in,
@@ -137,9 +137,26 @@ class FlowSettings(Section):
     """The authors' pretrained FlowNet file. With `null`, FlowNetS first learns from synthetic motion."""
 
 
+class OwlViTSettings(Section):
+    width: Count = 768
+    """OWL-ViT: the width of the image tower. This and the next six come with the weights."""
+    depth: Count = 12
+    """Its blocks."""
+    heads: Count = 12
+    """Their attention heads."""
+    mlp_width: Count = 3072
+    """The width of their hidden layers."""
+    norm_epsilon: Amount = 1e-5
+    """Added to the variance in their norms."""
+    patch: Count = 32
+    """The side of a patch, in input pixels."""
+    query_width: Count = 512
+    """The width of a class's embedding."""
+
+
 class ModelSettings(Section):
-    type: Annotated[str, _one_of(TEMPORAL_METHODS)] = "faster_rcnn"
-    """`faster_rcnn`, `single_frame`, `rdn`, `mega`, `fgfa` or `dff`; or your own aggregator, `package.module:Class`."""
+    type: Annotated[str, _one_of(DETECTORS)] = "faster_rcnn"
+    """`faster_rcnn`, `owlvit`, `single_frame`, `rdn`, `mega`, `fgfa`, `dff`, or your aggregator as `module:Class`."""
     backbone: BackboneSettings = BackboneSettings()
     neck: NeckSettings = NeckSettings()
     anchors: AnchorSettings = AnchorSettings()
@@ -148,6 +165,7 @@ class ModelSettings(Section):
     cascade: CascadeSettings = CascadeSettings()
     relation: RelationSettings = RelationSettings()
     flow: FlowSettings = FlowSettings()
+    owlvit: OwlViTSettings = OwlViTSettings()
     inclusive_corners: bool = False
     """Clip and pool boxes as if their far corner were their last pixel, as the video papers' weights expect."""
     shared_deltas: bool = False
@@ -157,7 +175,11 @@ class ModelSettings(Section):
 
     @property
     def temporal(self) -> TemporalMethod:
-        return TEMPORAL_METHODS.get(self.type, PLUG_IN_METHOD)
+        return DETECTORS.get(self.type, PLUG_IN_METHOD)
+
+    @property
+    def is_rcnn(self) -> bool:
+        return self.temporal.is_rcnn
 
     @property
     def is_video(self) -> bool:

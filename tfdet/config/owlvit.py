@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable
 
-from tfdet.config.layers import resolve
-from tfdet.config.settings import Settings
 from tfdet.core.errors import Error
 
+QUERIES = "heads/queries"
+"""The stored name of the weight that has a row for each class."""
 THRESHOLD = 0.2
 """OWL-ViT's scores are low. docs/pretrained.md says how this and the floor were chosen."""
-_SCORE_FLOOR = 0.01
-_OBEYED = ("precision", "input.autocontrast", "detect.score_floor", "detect.nms_iou", "detect.max_detections")
+_IN_DETECTION = ("precision", "input.autocontrast", "detect.score_floor", "detect.nms_iou", "detect.max_detections")
+_IN_TRAINING = (*_IN_DETECTION, "seed", "adapt", "data.*", "train.*", "augment.flip", "loss.difficult", "model.type")
 
 
-def default_settings(side: int = 768) -> Settings:
-    sizing = {"min_size": side, "max_size": side, "autocontrast": True}
-    return resolve({"input": sizing, "detect.score_floor": _SCORE_FLOOR})
-
-
-def check_obeyed(keys: Iterable[str]) -> None:
+def check_obeyed(keys: Iterable[str], *, training: bool = False) -> None:
+    obeyed = _IN_TRAINING if training else _IN_DETECTION
     for key in keys:
-        if key not in _OBEYED:
+        if key not in obeyed and f"{key.partition('.')[0]}.*" not in obeyed:
             why = ", which resizes every image to one square size" * key.startswith("input.")
-            raise Error(f"{key} means nothing to OWL-ViT{why}. It takes {', '.join(_OBEYED)}.")
+            raise Error(f"{key} means nothing to OWL-ViT{why}. It takes {', '.join(obeyed)}.")

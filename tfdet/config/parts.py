@@ -77,6 +77,8 @@ class TemporalMethod(NamedTuple):
     aggregates_regions: bool = False
     """Whether an `Aggregator` takes the place of the box head's last dense layer."""
     supports: Callable[[SupportSettings, VideoSettings], SupportCounts] = lambda *_: SupportCounts()
+    is_rcnn: bool = True
+    """Otherwise it is made of none of these parts, and `build` takes the settings and the classes."""
 
     @property
     def takes_clips(self) -> bool:
@@ -102,7 +104,8 @@ TEMPORAL_METHODS = {
         "tfdet.models.video.dff:build", ("span", "interval"), ("flow",), False, lambda *_: SupportCounts(1)
     ),
 }
-"""By `model.type`. Each has a small default recipe of the same name."""
+DETECTORS = TEMPORAL_METHODS | {"owlvit": TemporalMethod("tfdet.models.owlvit:OwlViT", is_rcnn=False)}
+"""By `model.type`. Each has a default recipe of the same name."""
 PLUG_IN_METHOD = TemporalMethod(
     "tfdet.models.plug_ins:build_detector", ("span", "window", "support_proposals", "pool"), (), True, _from_all_sources
 )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from tfdet.config.layers import flatten, resolve
-from tfdet.config.parts import TEMPORAL_METHODS
+from tfdet.config.parts import DETECTORS
 from tfdet.config.training import for_optimizer
 from tfdet.core.errors import Error, suggest
 
@@ -60,12 +60,12 @@ def load_recipe(recipe: str | None, kind: str | None = None, default: str = DEFA
     `base` names the recipe that this one changes, or with `null`, none. Without the key, and for a `recipe` of None,
     that is the small default of the detector.
     """
-    asked, base = _follow(recipe, stops=TEMPORAL_METHODS)
+    asked, base = _follow(recipe, stops=DETECTORS)
     suggested: dict[str, Any] = {}
     if base is not None:
         kind = kind or asked.get("model.type") or base or default
         asked = asked | {"model.type": kind} if base else asked
-        suggested = _follow(kind if kind in TEMPORAL_METHODS else DEFAULT_VIDEO_RECIPE)[0] | {"model.type": kind}
+        suggested = _follow(kind if kind in DETECTORS else DEFAULT_VIDEO_RECIPE)[0] | {"model.type": kind}
     try:
         resolve(suggested, asked)
     except Error as error:

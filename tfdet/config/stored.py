@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from tfdet.config.layers import resolve
 from tfdet.config.section import Fraction
@@ -13,9 +13,6 @@ FORMAT = 1
 
 
 class ModelConfig(BaseModel):
-    # A detector may store more of its own.
-    model_config = ConfigDict(extra="allow")
-
     format: int = FORMAT
     classes: tuple[str, ...]
     settings: dict[str, Any]

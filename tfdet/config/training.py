@@ -63,7 +63,15 @@ class SupportSettings(Section):
 
 class TrainSettings(Section):
     steps: Count = 90_000
-    """Updates in all."""
+    """Updates in all, unless `patience` ends the run sooner."""
+    minutes: Positive | None = None
+    """A time budget in place of `steps`. A few steps are timed first, and the number that fit is stored."""
+    patience: Count | None = None
+    """Training ends after this many validations in a row that bring no gain in AP."""
+    effort: Positive = 1.0
+    """Multiplies the number of steps that is chosen from the data."""
+    rival: Literal["owlvit"] | None = None
+    """A detector that is trained first, on the same splits. The run keeps the one with the better validation AP."""
     batch_size: Count = 16
     """Images, or key frames, per update, over all devices. Given as `key=value`, it scales the learning rate too."""
     device_batch_size: Count | None = None

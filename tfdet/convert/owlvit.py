@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, PositiveInt, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from tfdet.config import Layer
 from tfdet.convert.checkpoints import Tensors
 from tfdet.convert.layouts import Translation
 from tfdet.core.errors import Error
@@ -53,6 +54,15 @@ class Config(BaseModel):
     text_config: TextConfig
     vision_config: VisionConfig
     projection_dim: PositiveInt = 512
+
+    def as_layer(self) -> Layer:
+        """The settings that these weights need."""
+        vision = self.vision_config
+        shape = dict(zip(("width", "depth", "heads", "mlp_width", "norm_epsilon"), vision.shape, strict=True))
+        return {
+            "model.owlvit": shape | {"patch": vision.patch_size, "query_width": self.projection_dim},
+            "input": {"min_size": vision.image_size, "max_size": vision.image_size},
+        }
 
 
 def read_config(path: Path) -> Config:

@@ -13,15 +13,18 @@ from tfdet.config.model import NeckSettings
 from tfdet.config.parts import ROI_HEADS
 from tfdet.models.backbone import Backbone
 from tfdet.models.convolutions import Norm
-from tfdet.models.faster_rcnn import FasterRCNN, Parts
+from tfdet.models.faster_rcnn import Parts
+from tfdet.models.fitting import TrainableModel
 from tfdet.models.necks import DilatedC5, FeaturePyramid, Neck
 from tfdet.models.rpn import RPN, TopK
 from tfdet.models.targets import BoxLoss, TargetAssigner
 
 
-def build_model(settings: Settings, classes: Sequence[str]) -> FasterRCNN:
+def build_model(settings: Settings, classes: Sequence[str]) -> TrainableModel:
     """A model whose weights are still to be loaded or drawn."""
     model, loss, detect = settings.model, settings.loss, settings.detect
+    if not model.is_rcnn:
+        return resolve_name(model.temporal.build)(settings, classes)
     winograd = choose_convolution(settings.convolution) == "winograd"
     with using_precision(settings.precision):
         backbone = build_backbone(settings)

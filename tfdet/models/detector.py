@@ -49,10 +49,6 @@ class DetectionModel(keras.Model):
         """The objects in images that have the network's size already, in those pixels."""
         raise NotImplementedError
 
-    def resize(self, original: tf.Tensor) -> tf.Tensor:
-        """[H, W, 3] -> float32 [h, w, 3], at the network's size."""
-        return to_input(original, self.settings.input)
-
     def with_classes(self, class_ids: Sequence[int]) -> "DetectionModel":
         """A copy that has only these classes, in this order, and gives them the same scores."""
         raise NotImplementedError
@@ -110,19 +106,15 @@ class DetectionModel(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> "DetectionModel":
         """The same model with fresh weights."""
         stored = ModelConfig.read(config, "The model's config")
-        model = cls.build_from(stored)
+        from tfdet.models.build import build_model  # It imports the subclasses.
+
+        model = build_model(stored.resolved(), stored.classes)
         model.threshold, model.category_ids = stored.threshold, stored.category_ids
         for name, layer in model._layers_by_name().items():
             if stored.frozen is not None and layer.trainable == (name in stored.frozen):
                 layer.trainable = not layer.trainable
         initialise(model, model.settings.seed)
         return model
-
-    @classmethod
-    def build_from(cls, config: ModelConfig) -> "DetectionModel":
-        from tfdet.models.build import build_model  # It imports the subclasses.
-
-        return build_model(config.resolved(), config.classes)
 
     def _layers_by_name(self) -> dict[str, keras.Layer]:
         """All the layers inside it, outer ones first."""
@@ -131,7 +123,7 @@ class DetectionModel(keras.Model):
 
 def detect_original(model: DetectionModel, original: tf.Tensor) -> Found:
     """One image [H, W, 3] -> its objects, in its own pixels."""
-    images = as_batch_of_one(model.resize(original))
+    images = as_batch_of_one(to_input(original, model.settings.input))
     return to_original(without_batch(model.detect(images)), images.sizes[0], tf.shape(original)[:2])
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfdet import runtime
 from tfdet.core.errors import Error
 from tfdet.models.detector import DetectionModel
+from tfdet.models.feature_cache import FeatureCache
 from tfdet.models.sizing import size_for, to_input
 from tfdet.models.structures import Batch, Images, Losses, Objects
 from tfdet.ops.boxes import rescale
@@ -15,6 +16,9 @@ from tfdet.ops.boxes import rescale
 
 class TrainableModel(DetectionModel):
     """A subclass writes `compute_losses`, so `compile` needs an optimiser and no loss."""
+
+    cache: FeatureCache | None = None
+    """Where it may keep what its frozen layers give for an image, if the same images will come again."""
 
     def compute_losses(self, batch: Batch, training: bool = True) -> Losses:
         """Each is a mean over the batch's images."""

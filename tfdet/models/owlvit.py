@@ -1,70 +1,56 @@
 """OWL-ViT (Minderer et al., 2022): each patch of a ViT gives one box, which is scored against a query for each class.
 
 B batch, P patches, C classes, D width. The queries are the text tower's embeddings of the class names. They are
-weights of the detector, which has no text tower itself.
+weights of the detector, which has no text tower itself. Training changes only the heads and the queries.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfdet.config import Settings, differences
-from tfdet.config.owlvit import check_obeyed, default_settings
-from tfdet.config.stored import ModelConfig
+from tfdet.config import Settings
+from tfdet.config.model import OwlViTSettings
+from tfdet.config.owlvit import QUERIES
 from tfdet.models.build import using_precision
 from tfdet.models.clip import ImageTower
-from tfdet.models.detector import DetectionModel
+from tfdet.models.fitting import TrainableModel
 from tfdet.models.layers import Dense, Part
+from tfdet.models.patch_losses import patch_losses
 from tfdet.models.selection import select_detections
-from tfdet.models.structures import FOUND_DTYPES, Found, Images
+from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Images, Losses
 from tfdet.models.transformer import LayerNorm, TransformerShape
 from tfdet.models.weights import get_weights, set_weights
 from tfdet.ops.boxes import clip
 from tfdet.ops.rows import per_image
 
-QUERIES = "heads/queries"
 
-
-class OwlShape(NamedTuple):
-    tower: TransformerShape
-    patch: int
-    grid: int  # patches along a side
-    query_width: int
-
-
-class OwlViT(DetectionModel):
+class OwlViT(TrainableModel):
     """image -> ViT -> box head and class head -> NMS. The paper has no NMS."""
 
     exports_constants = False  # Its 360 MB would take 7 GB to load.
 
-    def __init__(self, settings: Settings, classes: Sequence[str], shape: OwlShape) -> None:
+    def __init__(self, settings: Settings, classes: Sequence[str]) -> None:
         super().__init__(settings, classes)
-        self.shape, self.side = shape, shape.patch * shape.grid
-        check_obeyed(differences(default_settings(self.side), settings))
+        shape, self.side = settings.model.owlvit, settings.input.min_size
+        tower = TransformerShape(shape.width, shape.depth, shape.heads, shape.mlp_width, shape.norm_epsilon)
         with using_precision(settings.precision):
-            self.image = ImageTower(shape.tower, shape.patch, shape.grid)
+            self.image = ImageTower(tower, shape.patch, self.side // shape.patch)
         # bfloat16 would round a box's corners to several pixels.
         with using_precision("float32"):
-            self.heads = Heads(shape, len(classes))
-
-    def resize(self, original: tf.Tensor) -> tf.Tensor:
-        """Stretched to a square as Pillow does it for transformers: bicubic, across and then down, in 8 bits each time.
-
-        The rounding matters. The network loses objects in an enlarged picture that is smoother than 8 bits allow.
-        """
-        image = original
-        for height in (tf.shape(original)[0], self.side):
-            image = tf.image.resize(image, (height, self.side), "bicubic", antialias=True)
-            image = tf.round(tf.clip_by_value(image, 0, 255))
-        return image
+            self.heads = Heads(shape, self.image.grid, len(classes))
+        self.image.trainable = self.heads.norm.trainable = False
 
     def predict_patches(self, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """RGB from 0 to 255, [B, side, side, 3] -> boxes [B, P, 4] in those pixels, and scores [B, P, C]."""
-        boxes, scores = self.heads(self.image(pixels))
-        return boxes * self.side, scores
+        boxes, logits = self.heads(self._tokens(pixels))
+        return boxes * self.side, tf.sigmoid(logits)
+
+    def compute_losses(self, batch: Batch, training: bool = True) -> Losses:
+        features = self.heads.features(self._tokens(batch.images.pixels))
+        objects = batch.objects._replace(boxes=batch.objects.boxes / self.side)
+        return patch_losses(self.heads.logits(features), lambda rows: self.heads.boxes(features, rows), objects)
 
     def detect(self, images: Images) -> Found:
         def select(boxes: tf.Tensor, scores: tf.Tensor, size: tf.Tensor) -> Found:
@@ -80,7 +66,7 @@ class OwlViT(DetectionModel):
         return per_image(select, (*self.predict_patches(images.pixels), images.sizes), FOUND_DTYPES)
 
     def with_classes(self, class_ids: Sequence[int]) -> "OwlViT":
-        model = OwlViT(self.settings, [self.classes[index] for index in class_ids], self.shape)
+        model = OwlViT(self.settings, [self.classes[index] for index in class_ids])
         weights = get_weights(self)
         set_weights(model, weights | {QUERIES: weights[QUERIES][list(class_ids)]}, self.name)
         return model
@@ -88,37 +74,47 @@ class OwlViT(DetectionModel):
     def call_symbolically(self, pixels: keras.KerasTensor) -> None:
         self.heads(self.image(pixels))
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"shape": self.shape._asdict() | {"tower": self.shape.tower._asdict()}}
-
-    @classmethod
-    def build_from(cls, config: ModelConfig) -> "OwlViT":
-        shape = config.model_dump()["shape"]
-        return cls(config.resolved(), config.classes, OwlShape(**shape | {"tower": TransformerShape(**shape["tower"])}))
+    def _tokens(self, pixels: tf.Tensor) -> tf.Tensor:
+        if (cache := self.cache) is None:
+            return self.image(pixels)
+        tokens = per_image(lambda image: cache(lambda one: self.image(one[None])[0], image), (pixels,), tf.float32)
+        return tf.ensure_shape(tokens, [pixels.shape[0], *self.image.positions.shape])
 
 
 class Heads(Part):
     """Section 3.1 of the paper."""
 
-    def __init__(self, shape: OwlShape, classes: int) -> None:
+    def __init__(self, shape: OwlViTSettings, grid: int, classes: int) -> None:
         super().__init__("heads")
-        width = shape.tower.width
-        self.norm = LayerNorm("norm", width, shape.tower.norm_epsilon)
+        width = shape.width
+        self.norm = LayerNorm("norm", width, shape.norm_epsilon)
         self.queries = self.new_weight("queries", (classes, shape.query_width))
         self.embed = Dense("embed", width, shape.query_width)
         self.shift, self.scale = Dense("shift", width, 1), Dense("scale", width, 1)
         self.box = [Dense(f"box{number}", width, outputs) for number, outputs in enumerate((width, width, 4))]
-        self.grid = shape.grid
+        self.grid = grid
 
     def call(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The tower's tokens [B, 1 + P, D] -> boxes [B, P, 4] as fractions of the image, and scores [B, P, C]."""
-        features = self.norm(tokens[:, 1:] * tokens[:, :1])
+        """The tower's tokens [B, 1 + P, D] -> boxes [B, P, 4] as fractions of the image, and logits [B, P, C]."""
+        features = self.features(tokens)
+        return self.boxes(features), self.logits(features)
+
+    def features(self, tokens: tf.Tensor) -> tf.Tensor:
+        return self.norm(tokens[:, 1:] * tokens[:, :1])
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
         cosines = tf.matmul(tf.math.l2_normalize(self.embed(features), axis=-1), self.queries, transpose_b=True)
-        logits = (cosines + self.shift(features)) * (tf.nn.elu(self.scale(features)) + 1)
+        return (cosines + self.shift(features)) * (tf.nn.elu(self.scale(features)) + 1)
+
+    def boxes(self, features: tf.Tensor, patches: tf.Tensor | None = None) -> tf.Tensor:
+        """Those of all patches, or only of `patches` [B, N]."""
+        bias = _box_bias(self.grid)
+        if patches is not None:
+            features, bias = tf.gather(features, patches, batch_dims=1), tf.gather(bias, patches)
         for layer in self.box[:-1]:
             features = tf.nn.gelu(layer(features))
-        centres, sides = tf.split(tf.sigmoid(self.box[-1](features) + _box_bias(self.grid)), 2, axis=-1)
-        return tf.concat([centres - sides / 2, centres + sides / 2], axis=-1), tf.sigmoid(logits)
+        centres, sides = tf.split(tf.sigmoid(self.box[-1](features) + bias), 2, axis=-1)
+        return tf.concat([centres - sides / 2, centres + sides / 2], axis=-1)
 
 
 def _box_bias(grid: int) -> np.ndarray:

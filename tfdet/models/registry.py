@@ -4,13 +4,12 @@ from importlib import import_module
 
 import keras
 
-from tfdet.config.parts import PLUG_IN_METHOD, TEMPORAL_METHODS
+from tfdet.config.parts import DETECTORS, PLUG_IN_METHOD
 from tfdet.core.errors import Error
 from tfdet.models.detector import DetectionModel
 
-for _method in (*TEMPORAL_METHODS.values(), PLUG_IN_METHOD):
+for _method in (*DETECTORS.values(), PLUG_IN_METHOD):
     import_module(_method.build.partition(":")[0])
-import_module("tfdet.models.owlvit")
 
 
 def model_class(registered_name: str, source: object) -> type[DetectionModel]:

@@ -11,8 +11,11 @@ import tensorflow as tf
 
 from tfdet.config import Settings
 from tfdet.core.console import progress
+from tfdet.core.errors import Error
 from tfdet.core.images import encode
 from tfdet.core.records import Record
+from tfdet.core.refusals import reason
+from tfdet.core.words import some
 from tfdet.models.sizing import size_for, to_input
 from tfdet.models.structures import IGNORE_REGION, PADDING, Batch, Images, Objects
 from tfdet.ops.boxes import rescale
@@ -39,14 +42,6 @@ class TrainingBatches:
         self._plan = plan_batches(sizes, settings.train.batch_size, settings.train.steps, settings.seed)
         self._supports = sum(settings.supports)
         self._unpacked: dict[Path, dict[int, Path]] = {}
-
-    @property
-    def spec(self) -> Batch:
-        """What each of `dataset`'s elements looks like."""
-        images = Images(tf.TensorSpec([None, None, None, 3]), tf.TensorSpec([None, 2], tf.int32))
-        objects = Objects(tf.TensorSpec([None, None, 4]), tf.TensorSpec([None, None], tf.int32))
-        supports = tf.TensorSpec([None, self._supports, None, None, 3]) if self._supports else ()
-        return Batch(images, objects, tf.TensorSpec([None, 2], tf.int32), supports)
 
     def records_at(self, step: int) -> list[Record]:
         return [self.records[index] for index in self._plan[step]]
@@ -144,3 +139,28 @@ class TrainingBatches:
         files = [encode(path, compact=False)[0] for path in self.files_at(int(step), int(slot))]
         # In an array of objects, because NumPy's own strings lose trailing zero bytes.
         return np.array(files, object), np.array(record.size[::-1], np.int32), boxes, np.array(class_ids, np.int32)
+
+
+def batch_spec(settings: Settings) -> Batch:
+    """What each of the batches looks like."""
+    images = Images(tf.TensorSpec([None, None, None, 3]), tf.TensorSpec([None, 2], tf.int32))
+    objects = Objects(tf.TensorSpec([None, None, 4]), tf.TensorSpec([None, None], tf.int32))
+    count = sum(settings.supports)
+    supports = tf.TensorSpec([None, count, None, None, 3]) if count else ()
+    return Batch(images, objects, tf.TensorSpec([None, 2], tf.int32), supports)
+
+
+def read_batch(feed: Iterator[Batch], batches: TrainingBatches, step: int) -> Batch:
+    try:
+        return next(feed)
+    except tf.errors.ResourceExhaustedError:
+        raise
+    except tf.errors.OpError as error:
+        # TensorFlow's error names no file, so each is read again.
+        files = [path for slot in batches.slots for path in batches.files_at(step, slot)]
+        for path in files:
+            try:
+                decode_image(encode(path, compact=False)[0])
+            except tf.errors.OpError as refusal:
+                raise Error(f"{path} cannot be read: {reason(refusal)}") from error
+        raise Error(f"One of {some(files)} could not be read: {reason(error)}") from error

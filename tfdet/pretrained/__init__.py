@@ -19,7 +19,7 @@ class Named(NamedTuple):
     open: Callable[[Sequence[str] | None], runs.StoredModel]
     """Takes the classes that were asked for."""
     open_vocabulary: bool
-    """It looks for whatever classes it is told of, and cannot be trained."""
+    """It looks for whatever classes it is told of."""
 
 
 NAMED = {

@@ -26,9 +26,10 @@ def as_words(name: str) -> str:
     return " ".join(_RUN_TOGETHER.get(word, word) for word in text.replace("_", " ").lower().split())
 
 
-def tokenise(names: Sequence[str], vocabulary: Path, merges: Path, length: int) -> list[list[int]]:
-    """Each name's query, of at most `length` tokens with its start and end."""
-    _check_words(names)
+def tokenise(
+    names: Sequence[str], vocabulary: Path, merges: Path, length: int, *, to_train: bool = False
+) -> list[list[int]]:
+    """Each name's query, of at most `length` tokens with its start and end. `to_train` from, any name will do."""
     try:
         tokenizer = Tokenizer(models.BPE(vocabulary, merges, end_of_word_suffix="</w>", byte_level=True))
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
@@ -39,6 +40,9 @@ def tokenise(names: Sequence[str], vocabulary: Path, merges: Path, length: int) 
     if start is None or end is None:
         raise Error(f"{vocabulary} is not CLIP's vocabulary: it lacks {_START} or {_END}.")
     queries = [[start, *compiled.encode(_TEMPLATE.format(as_words(name))).ids, end] for name in names]
+    if to_train:
+        return [[*query[:-1][: length - 1], end] for query in queries]
+    _check_words(names)
     around = 2 + len(compiled.encode(_TEMPLATE.format("")).ids)
     for name, query in zip(names, queries, strict=True):
         if len(query) > length:

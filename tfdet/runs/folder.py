@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from tfdet import __version__, runtime
+from tfdet import __version__
 from tfdet.config import Settings, read_yaml, resolve, to_yaml
 from tfdet.core.console import warn
 from tfdet.core.errors import Error
@@ -19,9 +19,6 @@ from tfdet.core.files import json_text, read_json, replacing, write_json, write_
 from tfdet.metrics.threshold import FALLBACK_THRESHOLD
 from tfdet.runs.arrays import Damaged, encode_arrays, read_arrays
 from tfdet.runs.stored import StoredModel
-
-if TYPE_CHECKING:
-    from tfdet.models.detector import DetectionModel
 
 FORMAT = 1
 
@@ -34,6 +31,7 @@ SPLIT = "split.json"
 METRICS = "metrics.jsonl"
 REPORT = "report.html"
 TENSORBOARD = "tensorboard"
+RIVAL = "rival-run"
 # In the order in which an old run is taken apart: whatever is left at any moment still belongs together.
 _PROGRESS = (PREVIOUS_STATE, STATE, WEIGHTS, SPLIT, METRICS, REPORT)
 FILES = (*_PROGRESS, SETTINGS, MANIFEST)
@@ -271,15 +269,21 @@ class Run(StoredModel):
     def save_split(self, train: Sequence[str], val: Sequence[str]) -> None:
         write_json(self.path / SPLIT, {"train": list(train), "val": list(val)})
 
-    def build(self, settings: Settings) -> "DetectionModel":
-        weights = self.weights()
-        runtime.start()
-        from tfdet.models.build import build_model
-        from tfdet.models.weights import set_weights
+    @property
+    def _weights_file(self) -> Path:
+        return self.path / WEIGHTS
 
-        model = build_model(settings, self.classes)
-        set_weights(model, weights, self.path / WEIGHTS)
-        return model
+    def replace_with(self, other: "Run") -> "Run":
+        """A copy of `other` in this run's place. One that is cut short counts as never saved, and `other` stays."""
+        run = Run.create(self.path, other.settings, other.classes, overwrite=True)
+        shutil.copytree(other.path / TENSORBOARD, run.path / TENSORBOARD)
+        run._update(**dict(other._manifest) | {"provisional": True})
+        for name in (WEIGHTS, SPLIT, METRICS, STATE):
+            if (other.path / name).exists():
+                with replacing(run.path / name) as temporary:
+                    shutil.copyfile(other.path / name, temporary)
+        run._update(provisional=False)
+        return run
 
 
 def check_vacant(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

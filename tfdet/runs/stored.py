@@ -7,6 +7,7 @@ import numpy as np
 
 from tfdet import runtime
 from tfdet.config import Layer, Settings, as_layer, flatten, resolve
+from tfdet.config.owlvit import check_obeyed
 from tfdet.core.errors import Error
 
 if TYPE_CHECKING:
@@ -47,11 +48,24 @@ class StoredModel:
 
     def build(self, settings: Settings) -> "DetectionModel":
         """The model with its weights, under settings that may differ from the stored ones where `inference` allows."""
-        raise NotImplementedError
+        weights = self.weights()
+        runtime.start()
+        from tfdet.models.build import build_model
+        from tfdet.models.weights import set_weights
+
+        model = build_model(settings, self.classes)
+        set_weights(model, weights, self._weights_file)
+        return model
+
+    @property
+    def _weights_file(self) -> Path:
+        return self.path
 
     def inference(self, overrides: Layer | None = None) -> "Inference | VideoInference":
         """The model, ready to detect. The hardware decides the precision unless `overrides` does."""
         layer = flatten(overrides or {})
+        if not self.settings.model.is_rcnn:
+            check_obeyed(layer)
         for key in layer:
             if key.partition(".")[0] in ("model", "train", "loss", "augment", "adapt"):
                 raise Error(f"{key} cannot be changed after training. Those that can: {_FREE}.")

@@ -32,6 +32,7 @@ def new_parser() -> argparse.ArgumentParser:
     add("--classes", metavar="NAME", nargs="+", default=[], help="create the project with these, if it is not there")
     add("--images", metavar="FOLDER", type=Path, help="upload those of its images that are not uploaded yet")
     add("--prelabel", action="store_true", help=PRELABEL_HELP)
+    add("--recipe", help="what each round trains, such as accurate (default: faster_rcnn)")
     add("--once", action="store_true", help="run one round and end, without a web server")
     add("--keep", metavar="N", type=_count, default=5, help="how many runs and versions to keep (default: 5)")
     add("--host", metavar="H", default="127.0.0.1", help="where the backend listens (default: 127.0.0.1)")

@@ -11,7 +11,6 @@ import uvicorn
 from filelock import Timeout
 
 from tfdet.client.address import is_local
-from tfdet.config import parse_overrides, resolve
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.images import find_images
@@ -24,6 +23,7 @@ from tfdet.studio.label_studio import LabelStudio, web_address
 from tfdet.studio.project import Project
 from tfdet.studio.rounds import Rounds
 from tfdet.studio.server import Server
+from tfdet.studio.training import Training
 from tfdet.studio.zero_shot import ZeroShot
 
 # A backend takes the training lock for a moment when it starts.
@@ -48,6 +48,7 @@ class Request(NamedTuple):
     once: bool
     prelabel: bool
     overrides: Sequence[str]
+    recipe: str | None = None
 
 
 def launch(request: Request) -> int:
@@ -109,7 +110,7 @@ def running(request: Request) -> Iterator[Backend]:
 @contextmanager
 def _opened(request: Request) -> Iterator[Rounds]:
     """Everything that can be checked is, before anything changes in Label Studio."""
-    _check_settings(request.overrides)
+    training = Training(request.recipe, request.overrides)
     images = find_images(request.images) if request.images else []
     if request.images and not images:
         raise Error(f"{request.images} holds no images.")
@@ -125,16 +126,7 @@ def _opened(request: Request) -> Iterator[Rounds]:
             project.upload(images)
         with folder.editing() as history:
             history.prelabelled = None  # Tasks may have been added since.
-        yield Rounds(project, folder, server, commands, request.overrides, request.keep)
-
-
-def _check_settings(words: Sequence[str]) -> None:
-    layer = parse_overrides(words)
-    if resolve(layer).model.is_video:
-        raise Error("tfdet studio trains on images, so model.type cannot be a video detector.")
-    for key in layer:
-        if key.startswith("data.") and key != "data.val_fraction":
-            raise Error(f"{key} cannot be set: the data and its splits come from Label Studio.")
+        yield Rounds(project, folder, server, commands, training, request.keep)
 
 
 @contextmanager

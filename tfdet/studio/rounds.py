@@ -1,11 +1,9 @@
 """One round: fetch, train, export, compare, and perhaps go live."""
 
 import traceback
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfdet.config import parse_overrides, resolve
 from tfdet.core.console import say
 from tfdet.core.errors import Error
 from tfdet.core.files import read_json, write_text
@@ -15,19 +13,20 @@ from tfdet.studio.folder import Folder
 from tfdet.studio.history import Round, Scores, now
 from tfdet.studio.project import Project
 from tfdet.studio.server import Server
+from tfdet.studio.training import Training
 
 _MOST_PROBLEMS = 20
 
 
 @dataclass(frozen=True)
 class Rounds:
-    """`settings` are `key=value` words for `tfdet train`. `keep` is how many runs and versions to keep."""
+    """`keep` is how many runs and versions to keep."""
 
     project: Project
     folder: Folder
     server: Server
     commands: Commands
-    settings: Sequence[str]
+    training: Training
     keep: int
 
     def recover(self) -> None:
@@ -72,7 +71,7 @@ class Rounds:
         self._note(number, "Fetching the labels")
         problems: list[str] = []
         try:
-            today = snapshot.take(self.project, self.folder, resolve(parse_overrides(self.settings)), tell, problems)
+            today = snapshot.take(self.project, self.folder, self.training.settings, tell, problems)
         finally:
             write_text(self.folder.log(number), "".join(f"{problem}\n" for problem in problems))
             more = [f"and {len(problems) - _MOST_PROBLEMS:,} more, in the log"] * (len(problems) > _MOST_PROBLEMS)
@@ -84,14 +83,13 @@ class Rounds:
         folder, history = self.folder, self.folder.history()
         words: list[object] = ["--data", folder.data, "--train-split", "train", "--val-split", "val"]
         words += ["--out", folder.run(number), "--export", folder.export(number)]
-        if live := history.live_round:
+        live, init = history.live_round, None
+        if live and self.training.can_start_from(folder.run(live.number)):
+            init = folder.run(live.number)
             self._note(number, f"Training, from version {history.live}")
-            words += ["--init", folder.run(live.number)]
-            words += [word for word in self.settings if not word.startswith("model.backbone.weights=")]
         else:
-            self._note(number, "Training the first model")
-            words += self.settings
-        self.commands.run(folder.log(number), "train", *words)
+            self._note(number, f"Training {'a new' if live else 'the first'} model")
+        self.commands.run(folder.log(number), *self.training.words(words, init))
         self._update(number, has_model=True)
 
     def _judge(self, number: int, today: snapshot.Snapshot) -> None:

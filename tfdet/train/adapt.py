@@ -31,6 +31,8 @@ _REFERENCE_PIXELS = 320 * 427
 # With this many objects per class or more, the backbone learns at this share of the rate.
 _AMPLE_OBJECTS, _BACKBONE_RATE = 500, 0.3
 _STEPS = (200, 90_000)
+_HEAD_SHOWINGS, _MOST_MIRRORED = 90, 150
+_PATIENCE = 2
 # Neighbouring frames are so alike that this many of them teach about as much as one photo.
 _FRAMES_PER_IMAGE = 4
 # Attention costs in proportion to the proposals, and a video has many frames to get through.
@@ -42,8 +44,13 @@ def adapt(given: Layer, records: Sequence[Record]) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
-    for choose in (_short_side, _long_side, levels, _anchors, _counts, _schedule, _backbone_rate):
+    for_rcnn = (_short_side, _long_side, levels, _anchors, _counts, _schedule, _backbone_rate)
+    for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), _patience):
         chosen |= {key: value for key, value in choose(resolve(chosen, given), records).items() if key not in given}
+    if "train.steps" in given:
+        chosen.pop("train.patience", None)
+    elif resolve(given).train.minutes is not None:
+        del chosen["train.steps"]
     return chosen
 
 
@@ -55,6 +62,8 @@ def usual_anchors(given: Layer) -> Layer:
 
 def doubts(settings: Settings, records: Sequence[Record]) -> list[str]:
     """Warnings about objects that these settings will struggle to find."""
+    if not settings.model.is_rcnn:
+        return [problem.reason for problem in mirrored_classes(records, settings)]
     labels, sides = _objects(records, _input_factors(settings, records))
     anchors, found = settings.model.anchors, []
     if (small := _small(labels, sides)) < _LEAST_SIZE:
@@ -172,8 +181,23 @@ def _schedule(settings: Settings, records: Sequence[Record]) -> Layer:
     showings = _SHOWINGS * math.sqrt(with_objects * min(_REFERENCE_PIXELS / pixels, 1.5))
     showings *= min(images / with_objects, 10)  # Empty images take their turns too.
     showings *= 4 if settings.model.backbone.weights is None and settings.model.backbone.norm == "group" else 1
-    steps = max(showings, 3 * images) / settings.train.batch_size
+    steps = settings.train.effort * max(showings, 3 * images) / settings.train.batch_size
     return {"train.steps": _round_up(float(np.clip(steps, *_STEPS)), 50)}
+
+
+def _head_schedule(settings: Settings, records: Sequence[Record]) -> Layer:
+    """For heads that are trained already. Mirroring doubles the frozen tower's work, which pays only on few images."""
+    images, train = _worth(records), settings.train
+    steps = train.effort * max(_HEAD_SHOWINGS * math.sqrt(images), 2 * images) / train.batch_size
+    return {
+        "train.steps": _round_up(min(steps, _STEPS[1]), 50),
+        "augment.flip": len(records) <= _MOST_MIRRORED,
+        "detect.max_detections": _counts(settings, records)["detect.max_detections"],
+    }
+
+
+def _patience(_: Settings, __: Sequence[Record]) -> Layer:
+    return {"train.patience": _PATIENCE}
 
 
 def _backbone_rate(_: Settings, records: Sequence[Record]) -> Layer:

@@ -23,6 +23,7 @@ _FEW_OBJECTS, _GOOD_AP50 = 50, 0.8
 # Boxes are loose if AP75 is less than this share of AP50.
 _LOOSE_FIT = 0.8
 _MOST_IMAGES = 500
+_AGAIN = "and train again with --init and this run."
 _ERRORS: dict[Kind, str] = {
     "confused": "Confused classes",
     "loose": "Loose boxes",
@@ -41,7 +42,8 @@ def limits(
 ) -> list[Limit]:
     """Those that hold, with the one to deal with first in front. `results` are the best weights' in validation."""
     matches = match(splits.val[:: math.ceil(len(splits.val) / _MOST_IMAGES)], results)
-    found = [_short_run(settings, history, best), _few_labels(splits.train, matches), *_errors(settings, best, matches)]
+    few_labels = _few_labels(settings, splits.train, matches)
+    found = [_short_run(settings, history, best), few_labels, *_errors(settings, best, matches)]
     return [limit for limit in found if limit is not None]
 
 
@@ -53,20 +55,22 @@ def _short_run(settings: Settings, history: Sequence[Row], best: Row) -> Limit |
     before = max(earlier, key=lambda row: row["AP"])
     if (best["AP"] or 0) - before["AP"] < min(_NOTABLE, 0.1 * before["AP"]) or not best["AP"]:
         return None
+    minutes = settings.train.minutes
+    longer = f"train.steps={3 * steps}" if minutes is None else f"train.minutes={3 * minutes:g}"
     return Limit(
         f"Too short a run: AP was still rising, from {before['AP']:.3f} at step {before['step']} to {best['AP']:.3f}.",
-        f"Run the same command with train.steps={3 * steps}, which goes on from here.",
+        f"Run the same command with {longer}, which goes on from here.",
     )
 
 
-def _few_labels(train: Sequence[Record], matches: Sequence[ImageMatch]) -> Limit | None:
+def _few_labels(settings: Settings, train: Sequence[Record], matches: Sequence[ImageMatch]) -> Limit | None:
     counts = Counter(box.label for record in train for box in record.boxes or () if is_required(box))
     aps = class_aps(matches, _classes(matches))
     weak = [name for name, ap in aps.items() if counts[name] < _FEW_OBJECTS and ap < _GOOD_AP50]
     if not weak:
         return None
     named = some((f"{name!r} ({counts[name]})" for name in sorted(weak, key=counts.__getitem__)), 3)
-    return Limit(f"Too few labels of {named}.", "Label more of those, and train again with --init and this run.")
+    return Limit(f"Too few labels of {named}.", _or_accurate(settings, f"Label more of those, {_AGAIN}"))
 
 
 def _errors(settings: Settings, best: Row, matches: Sequence[ImageMatch]) -> list[Limit]:
@@ -93,8 +97,17 @@ def _commonest_confusion(matches: Sequence[ImageMatch]) -> str:
 def _remedy(kind: Kind, settings: Settings) -> str:
     if kind == "false":
         return "Look for unlabelled objects among the report's worst images, and add images that hold no object."
+    if not settings.model.is_rcnn:
+        return f"Label more images like the report's worst, {_AGAIN}"
     short, long = (32 * math.ceil(1.25 * side / 32) for side in (settings.input.min_size, settings.input.max_size))
-    return f"Run the same command with another --out, and input.min_size={short} input.max_size={long}."
+    larger = f"Run the same command with another --out, and input.min_size={short} input.max_size={long}."
+    return _or_accurate(settings, larger)
+
+
+def _or_accurate(settings: Settings, remedy: str) -> str:
+    if settings.model.is_video or not settings.model.is_rcnn or settings.train.rival or not settings.adapt:
+        return remedy
+    return f"Run `tfdet train accurate` with the same --data and another --out. Or {remedy[0].lower()}{remedy[1:]}"
 
 
 def _classes(matches: Sequence[ImageMatch]) -> list[str]:

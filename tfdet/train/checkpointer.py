@@ -1,4 +1,4 @@
-"""The run folder during training: starting or resuming it, the best weights, the state and the report."""
+"""The run folder during training: starting or resuming it, the best weights and the state."""
 
 import time
 from collections.abc import Sequence
@@ -6,23 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from tfdet import metrics, report
+from tfdet import metrics
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
-from tfdet.core.files import write_text
 from tfdet.core.records import Record
-from tfdet.core.words import count
 from tfdet.models.weights import Weights, get_weights, initialise, set_weights
-from tfdet.runs.folder import REPORT, STATE, WEIGHTS, Row, Run, can_resume
-from tfdet.train.advice import limits
+from tfdet.runs.folder import STATE, WEIGHTS, Row, Run, can_resume
 from tfdet.train.digest import data_changes
 from tfdet.train.flow_start import learn_synthetic_motion
-from tfdet.train.plan import Plan, Request, model_labelled
+from tfdet.train.plan import Plan, Request
+from tfdet.train.summary import Trained
 from tfdet.train.trainer import Trainer
 from tfdet.train.validation import SCORES, Scores, Validator, describe, validation_steps
 from tfdet.train.writers import MetricsWriter
 
 _STOPPED_EARLY = "stopped_early"
+# In AP.
+_LEARNT, _LEAST_GAIN = 0.1, 0.003
 
 
 class Checkpointer:
@@ -34,7 +34,7 @@ class Checkpointer:
         self.metrics = MetricsWriter(run, trainer.step, state)
         self.saved_step, self._saved_at = trainer.step, time.monotonic()
         self.stopped_early = _STOPPED_EARLY in state
-        """A callback ended the run, which is therefore finished."""
+        """A callback or `train.patience` ended the run, which is therefore finished."""
         self._best_results: list[Record] | None = None
 
     @classmethod
@@ -130,31 +130,21 @@ class Checkpointer:
             return f"The run is saved as it was at step {self.saved_step}."
         return "Nothing has been saved yet."
 
-    def write_report(self) -> None:
-        """Also says what limits the model."""
-        run, settings, splits, step = self.run, self.run.settings, self._plan.splits, self._trainer.step
+    @property
+    def has_stalled(self) -> bool:
+        """Whether the last `train.patience` validations gained nothing on a model that had begun to learn."""
+        patience = self.run.settings.train.patience
+        aps = [row["AP"] or 0 for row in self.metrics.rows if "AP" in row]
+        if patience is None or len(aps) <= patience:
+            return False
+        before = max(aps[:-patience])
+        return before >= _LEARNT and max(aps[-patience:]) < before + _LEAST_GAIN
+
+    def outcome(self) -> Trained:
+        run, metrics = self.run, self.metrics
         assert run.best is not None
         results = self._best_results or self._validator.detect_alone(run.weights(), run.path / WEIGHTS)
-        training = f"{step} steps of {settings.train.batch_size} images, seed {settings.seed}"
-        if step < settings.train.steps:
-            training += f"; stopped early, of {settings.train.steps} planned"
-        if skipped := self.metrics.skipped_steps:
-            training += f"; {count(skipped, 'step')} skipped for a loss or gradient that was not finite"
-        facts = {
-            "Model": f"{settings.model.type}, {settings.model.backbone.name}, {settings.model.neck.type}",
-            "Data": splits.description,
-            **({"Labels": model_labelled(self._plan.labelled_by)} if self._plan.labelled_by else {}),
-            "Input size": f"short side {settings.input.min_size}, long side at most {settings.input.max_size}",
-            "Training": training,
-            "Weights kept": f"from step {run.best['step']}",
-        }
-        if found := limits(settings, self.metrics.rows, run.best, splits, results):
-            advice = {"What limits it": " ".join(limit.cause for limit in found), "Try next": found[0].remedy}
-            say("\n".join(f"{name}: {text}" for name, text in advice.items()))
-            facts |= advice
-        title = run.path.resolve().name
-        page = report.render(title, facts, self.metrics.rows, splits.val, results, run.classes, run.threshold)
-        write_text(run.path / REPORT, page)
+        return Trained(run, run.best, results, metrics.rows, self._trainer.step, metrics.skipped_steps)
 
     def _score(self, results: Sequence[Record]) -> Scores:
         everything = metrics.score(self._plan.splits.val, results, self.run.classes)

@@ -132,8 +132,6 @@ def joined() -> Iterator[Cluster]:
         raise Error(f"{addresses[index]} cannot join the workers in TF_CONFIG: {_first_line(error)}") from error
     try:
         yield cluster
-        # All wait for the chief's report and export, so that if those fail, all fail and can be restarted together.
-        cluster.gather(None)
         cluster.leave()
     except Stopped:
         cluster.leave()
@@ -145,7 +143,10 @@ def joined() -> Iterator[Cluster]:
         with suppress(tf.errors.OpError):
             message = f"Worker {index} stopped: {str(error) or type(error).__name__}"
             context().report_error_to_cluster(tf.errors.ABORTED, message.encode(errors="backslashreplace").decode())
-        if isinstance(error, tf.errors.UnavailableError | tf.errors.AbortedError | tf.errors.CancelledError):
+        errors = tf.errors  # The last is what a cut link gives.
+        if isinstance(
+            error, errors.UnavailableError | errors.AbortedError | errors.CancelledError | errors.DeadlineExceededError
+        ):
             raise Error(f"Another worker is gone. Start them all again to resume. ({_first_line(error)})") from error
         raise
 

@@ -15,18 +15,24 @@ from tfdet.runs.folder import REPORT, Run
 from tfdet.runs.lock import locked
 from tfdet.train.cluster import Cluster, joined
 from tfdet.train.plan import Plan, Request, follow_plan, make_plan, model_labelled, outline
+from tfdet.train.rival import for_winner, keep_better, plan_rival
+from tfdet.train.summary import Trained, write_report
 
 
 def train(request: Request, export_to: Path | None = None) -> Run | None:
     """Of several workers, only the chief touches the run folder, and the others give None."""
     with joined() as cluster, interruptible():  # Joining a cluster replaces the handler of SIGTERM.
         if cluster.is_chief:
-            return _train_as_chief(request, export_to, cluster)
-        return _fit(request, follow_plan(request, cluster.gather(None)[0]), cluster)
+            run = _train_as_chief(request, export_to, cluster)
+            # The others have waited for the report and export, so that if those fail, all can be restarted together.
+            cluster.gather(None)
+            return run
+        while (chiefs := cluster.gather(None)[0]) is not None:
+            _fit(request, follow_plan(request, chiefs), cluster)
+        return None
 
 
 def _train_as_chief(request: Request, export_to: Path | None, cluster: Cluster) -> Run:
-    began = time.monotonic()
     for folder in filter(None, (request.out, export_to)):
         check_output_folder(folder)
     if export_to is not None:
@@ -34,16 +40,20 @@ def _train_as_chief(request: Request, export_to: Path | None, cluster: Cluster) 
         if export_to.resolve() == request.out.resolve():
             raise Error("--export and --out need a folder each.")
     with locked(request.out):
+        request = for_winner(request)
         plan = make_plan(request)
-        if cluster.size > 1:
-            cluster.gather(outline(plan))
-        run = _fit(request, plan, cluster)
+        contender = plan_rival(request, plan)
+        rival = None if contender is None else _lead(*contender, cluster)
+        trained, facts = _lead(request, plan, cluster), {}
+        if rival is not None:
+            trained, facts["Chosen"] = keep_better(trained, rival)
+        write_report(trained, plan, facts)
     from tfdet.train.validation import describe
 
-    assert run is not None and run.best is not None
+    run, best = trained.run, trained.best
     say(
-        f"Done in {timedelta(seconds=round(time.monotonic() - began))}. Kept step {run.best['step']}: "
-        f"validation {describe(run.best)}, suggested threshold {run.threshold}. Report: {run.path / REPORT}"
+        f"Done in {timedelta(seconds=round(time.monotonic() - request.began))}. Kept step {best['step']}: "
+        f"validation {describe(best)}, suggested threshold {run.threshold}. Report: {run.path / REPORT}"
     )
     if plan.labelled_by:
         say(model_labelled(plan.labelled_by))
@@ -52,7 +62,14 @@ def _train_as_chief(request: Request, export_to: Path | None, cluster: Cluster) 
     return run
 
 
-def _fit(request: Request, plan: Plan, cluster: Cluster) -> Run | None:
+def _lead(request: Request, plan: Plan, cluster: Cluster) -> Trained:
+    cluster.gather(outline(plan))
+    trained = _fit(request, plan, cluster)
+    assert trained is not None
+    return trained
+
+
+def _fit(request: Request, plan: Plan, cluster: Cluster) -> Trained | None:
     runtime.start()
     from tfdet.train.loop import run_training
 

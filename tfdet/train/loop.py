@@ -15,19 +15,19 @@ from tfdet.config import Settings
 from tfdet.core import stopping
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
-from tfdet.core.images import encode
-from tfdet.core.refusals import reason
+from tfdet.core.records import Record
 from tfdet.core.words import count, some
 from tfdet.models.build import build_model
+from tfdet.models.feature_cache import FeatureCache
 from tfdet.models.structures import Batch
-from tfdet.models.weights import get_weights
-from tfdet.pipeline.batches import TrainingBatches
-from tfdet.pipeline.decode import decode_image
-from tfdet.runs.folder import Run
+from tfdet.models.weights import Weights, get_weights
+from tfdet.pipeline.batches import TrainingBatches, batch_spec, read_batch
+from tfdet.train.budget import budgeted
 from tfdet.train.callbacks import Callbacks
 from tfdet.train.checkpointer import Checkpointer, owes_validation
 from tfdet.train.cluster import Cluster, Stopped
 from tfdet.train.plan import Plan, Request
+from tfdet.train.summary import Trained
 from tfdet.train.trainer import StepResult, Trainer
 from tfdet.train.validation import Validator, validation_steps
 from tfdet.train.writers import ProgressBar
@@ -38,14 +38,15 @@ _MOST_SKIPPED_IN_A_ROW = 10
 _MOST_WARNINGS = 3
 
 
-def run_training(request: Request, plan: Plan, cluster: Cluster) -> Run | None:
-    """Train from wherever the run stands to its last step, and write its report. Only the chief has the run."""
-    settings = plan.settings
-    batches = TrainingBatches(plan.splits.train, plan.classes, settings, cluster.share(settings.train.batch_size))
+def run_training(request: Request, plan: Plan, cluster: Cluster) -> Trained | None:
+    """Train from wherever the run stands to its last step. Only the chief has the run."""
+    settings, slots = plan.settings, cluster.share(plan.settings.train.batch_size)
     with explaining_out_of_memory(settings), ExitStack() as stack:
         with cluster.strategy(settings.train.batch_size).scope():
-            trainer = Trainer(build_model(settings, plan.classes), settings.train, batches.spec, settings.seed)
+            trainer = Trainer(build_model(settings, plan.classes), settings.train, batch_spec(settings), settings.seed)
         validator, checkpointer = Validator(plan), None
+        trainer.model.cache = validator.model.cache = stack.enter_context(closing(FeatureCache()))
+        stack.callback(setattr, trainer.model, "cache", None)  # A callback may keep the model.
         if not cluster.is_chief:
             trainer.traced.get_concrete_function()  # while the chief does the same
         elif plan.resumed is None:
@@ -58,18 +59,21 @@ def run_training(request: Request, plan: Plan, cluster: Cluster) -> Run | None:
             state = cluster.gather_bytes(save(trainer.state()) if cluster.is_chief else b"")[0]
             if not cluster.is_chief:
                 trainer.restore(load(state), "the chief's state")
+        if settings.train.minutes is not None and trainer.step == 0:
+            settings = budgeted(plan, trainer, cluster, request.began)
+            trainer.settings, trainer.model.settings = settings.train, settings
+            if checkpointer is not None:
+                checkpointer.run.save_settings(settings)
         validates_first, stopped_early = cluster.gather(
             checkpointer and (owes_validation(checkpointer.run, trainer), checkpointer.stopped_early)
         )[0]
         if validates_first or (trainer.step < settings.train.steps and not stopped_early):
+            batches = TrainingBatches(plan.splits.train, plan.classes, settings, slots)
             stack.enter_context(batches.unpacked(trainer.step))
             with stopping.deferred() as has_signal:
                 loop = Loop(trainer, batches, validator, cluster, checkpointer, request.callbacks, has_signal)
                 loop.run(validates_first)
-        if checkpointer is None:
-            return None
-        checkpointer.write_report()
-        return checkpointer.run
+        return None if checkpointer is None else checkpointer.outcome()
 
 
 class Loop:
@@ -95,6 +99,7 @@ class Loop:
         self._epoch_values: dict[str, list[float]] = defaultdict(list)
         self._skipped_in_a_row: list[str] = []
         self._warnings = 0
+        self._has_stalled = False
 
     def run(self, validates_first: bool) -> None:
         trainer, checkpointer, settings = self._trainer, self._checkpointer, self._trainer.settings
@@ -108,14 +113,19 @@ class Loop:
             self._callbacks.call("on_train_begin", {})
             if validates_first:
                 self._run_epoch(bisect_left(self._epoch_ends, trainer.step))
-            while trainer.step < settings.steps and not self._callbacks.stop_training:
+            while trainer.step < settings.steps and not (self._callbacks.stop_training or self._has_stalled):
                 self._run_epoch(bisect_right(self._epoch_ends, trainer.step))
         if checkpointer is None:
             return
         if checkpointer.run.best is None:
             raise Error("A callback stopped training before it began.")
         if trainer.step < settings.steps:
-            say(f"A callback stopped training at step {trainer.step} of {settings.steps}.")
+            why = (
+                "Validation has stopped improving, so training ends"
+                if self._has_stalled
+                else "A callback stopped training"
+            )
+            say(f"{why} at step {trainer.step} of {settings.steps}.")
         if skipped := checkpointer.metrics.skipped_steps:
             warn(f"Skipped {skipped} of {count(trainer.step, 'step')}, whose loss or gradient was not finite.")
         # The callbacks of a resumed run have not seen the earlier weights, and so cannot overrule those.
@@ -176,13 +186,17 @@ class Loop:
             callbacks.call("on_test_begin", {})
             weights = get_weights(trainer.model)
             results = self._validator.detect(weights, self._cluster, self._has_signal)
-        if checkpointer is None:
-            return
+        if checkpointer is not None:
+            self._record_epoch(checkpointer, epoch, weights, results)
+        self._has_stalled = self._cluster.gather(checkpointer is not None and checkpointer.has_stalled)[0]
+
+    def _record_epoch(self, checkpointer: Checkpointer, epoch: int, weights: Weights, results: list[Record]) -> None:
+        trainer, callbacks = self._trainer, self._callbacks
         scores = checkpointer.add_validation(weights, results)
         with self._saving_on_failure():
             means = {name: fmean(values) for name, values in self._epoch_values.items()}
             callbacks.end_epoch(epoch, means, scores, weights)
-        if callbacks.stop_training and trainer.step < trainer.settings.steps:
+        if (callbacks.stop_training or checkpointer.has_stalled) and trainer.step < trainer.settings.steps:
             checkpointer.metrics.end_row(trainer.step)
             if self._skipped_in_a_row:
                 checkpointer.metrics.save()
@@ -241,22 +255,6 @@ class Loop:
                 checkpointer.save()
                 say(f"Saved step {step}. Run the same command again to go on from there.")
             raise
-
-
-def read_batch(feed: Iterator[Batch], batches: TrainingBatches, step: int) -> Batch:
-    try:
-        return next(feed)
-    except tf.errors.ResourceExhaustedError:
-        raise
-    except tf.errors.OpError as error:
-        # TensorFlow's error names no file, so each is read again.
-        files = [path for slot in batches.slots for path in batches.files_at(step, slot)]
-        for path in files:
-            try:
-                decode_image(encode(path, compact=False)[0])
-            except tf.errors.OpError as refusal:
-                raise Error(f"{path} cannot be read: {reason(refusal)}") from error
-        raise Error(f"One of {some(files)} could not be read: {reason(error)}") from error
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Everything that is settled before TensorFlow starts: the data, the settings and the starting weights."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfdet import data, pretrained
+from tfdet import data
 from tfdet.config import (
     DEFAULT_RECIPE,
     DEFAULT_VIDEO_RECIPE,
@@ -17,7 +18,8 @@ from tfdet.config import (
     load_recipe,
     resolve,
 )
-from tfdet.config.parts import TEMPORAL_METHODS
+from tfdet.config.owlvit import check_obeyed
+from tfdet.config.parts import DETECTORS
 from tfdet.config.recipes import Recipe
 from tfdet.config.training import for_optimizer, optimizer_defaults
 from tfdet.core.console import say, warn
@@ -28,7 +30,7 @@ from tfdet.runs import StoredModel
 from tfdet.runs.folder import Run, can_resume, check_vacant, is_run, never_saved
 from tfdet.train.adapt import adapt, doubts, usual_anchors
 from tfdet.train.digest import data_digest
-from tfdet.train.start import Start, from_backbone, from_run, with_flow
+from tfdet.train.start import Start, from_backbone, from_owlvit, from_run, open_start, with_flow
 
 if TYPE_CHECKING:
     import keras
@@ -56,6 +58,12 @@ class Request:
     init: Path | None = None
     overwrite: bool = False
     callbacks: Sequence["keras.callbacks.Callback"] = ()
+    began: float = field(default_factory=time.monotonic)
+    """When `train.minutes` began to count."""
+
+    def load_recipe(self, default: str = DEFAULT_RECIPE) -> Recipe:
+        kind = str(self.overrides["model.type"]) if "model.type" in self.overrides else None
+        return load_recipe(self.recipe, kind, default)
 
 
 class Plan(NamedTuple):
@@ -72,8 +80,9 @@ class Plan(NamedTuple):
 
 
 def make_plan(request: Request) -> Plan:
-    kind = str(request.overrides["model.type"]) if "model.type" in request.overrides else None
-    recipe = load_recipe(request.recipe, kind)
+    recipe = request.load_recipe()
+    if "train.steps" in request.overrides and request.overrides.get("train.minutes") is not None:
+        raise Error("train.minutes takes the place of train.steps. Give only one of them.")
     if request.init is not None and request.init.resolve() == request.out.resolve():
         raise Error(f"--init and --out are both {request.out}, which would lose its weights. Choose another --out.")
     if can_resume(request.out) and not request.overwrite:
@@ -82,21 +91,23 @@ def make_plan(request: Request) -> Plan:
     # A run that was stopped before it saved anything has nothing to lose.
     check_vacant(request.out, request.overwrite or never_saved(request.out), _input_files(request, asked))
     dataset, splits = _read(request, resolve({key: asked[key] for key in asked if key.startswith(("data.", "seed"))}))
-    source = None if request.init is None else _open_start(request.init)
+    return new_plan(request, _plan(Settings(), dataset, splits, None))
+
+
+def new_plan(request: Request, read: Plan) -> Plan:
+    """A run from its first step, on the data of `read`."""
+    splits = read.splits
+    source = None if request.init is None else open_start(request.init, read.classes)
     # What a small default says is only a suggestion, which --init or the backbone's file may replace.
-    recipe = load_recipe(request.recipe, kind, _suited_type(splits, source))
+    recipe = request.load_recipe(_suited_type(splits, source))
     recipe = _with_optimizer(recipe, resolve(*recipe, request.overrides).train.optimizer)
-    suggested, asked = recipe.suggested, flatten(recipe.asked, request.overrides)
+    suggested, asked = recipe.suggested, flatten(recipe.asked, _of_fixed_length(request), request.overrides)
     if request.recipe is None:
         kind = suggested["model.type"]
-        name = kind if kind in TEMPORAL_METHODS else DEFAULT_VIDEO_RECIPE
-        say(f"Recipe: {name}, the small default for {'images' if name == DEFAULT_RECIPE else 'clips'}.")
-    if source is not None:
-        if "model.backbone.weights" in request.overrides:
-            raise Error("--init gives the starting weights, so model.backbone.weights cannot. Leave one of them out.")
-        implied, start = from_run(source, dataset.classes, suggested, resolve(suggested, asked))
-    else:
-        implied, start = from_backbone(resolve(suggested, asked), asked)
+        name = kind if kind in DETECTORS else DEFAULT_VIDEO_RECIPE
+        role = f", the small default for {'images' if name == DEFAULT_RECIPE else 'clips'}"
+        say(f"Recipe: {name}{role * DETECTORS[name].is_rcnn}.")
+    implied, start = _start(request, source, read.classes, suggested, asked)
     given = flatten(suggested, implied, asked)
     if "train.batch_size" in request.overrides:
         given |= _following_rate(resolve(suggested, implied, recipe.asked), resolve(given), request.overrides)
@@ -113,7 +124,32 @@ def make_plan(request: Request) -> Plan:
     if settings.train.optimizer != Settings().train.optimizer:
         train = settings.train
         say(f"Optimiser: {train.optimizer}, rate {train.learning_rate:g}, weight decay {train.weight_decay:g}.")
-    return _plan(settings, dataset, splits, None)._replace(start=start, learns_motion=learns_motion)
+    return read._replace(settings=settings, resumed=None, start=start, learns_motion=learns_motion)
+
+
+def _start(
+    request: Request, source: StoredModel | None, classes: Sequence[str], suggested: Layer, asked: Layer
+) -> tuple[Layer, Start]:
+    wanted = resolve(suggested, asked)
+    if source is not None and source.settings.model.is_rcnn != wanted.model.is_rcnn:
+        if wanted.train.rival != source.settings.model.type:
+            raise Error(
+                f"{request.init} is {source.settings.model.type}, whose weights cannot start {wanted.model.type}. "
+                "Leave out --init, or the recipe."
+            )
+        source = None
+    if not wanted.model.is_rcnn:
+        return from_owlvit(source, classes, asked)
+    if source is None:
+        return from_backbone(wanted, asked)
+    if "model.backbone.weights" in request.overrides:
+        raise Error("--init gives the starting weights, so model.backbone.weights cannot. Leave one of them out.")
+    return from_run(source, classes, suggested, wanted)
+
+
+def _of_fixed_length(request: Request) -> Layer:
+    """A number of steps that is given is taken in full, unless a patience is given too."""
+    return {"train.minutes": None, "train.patience": None} if "train.steps" in request.overrides else {}
 
 
 def _plan(settings: Settings, dataset: data.Dataset, splits: data.Splits, resumed: Run | None) -> Plan:
@@ -166,18 +202,12 @@ def follow_plan(request: Request, chiefs: dict[str, Any]) -> Plan:
     return plan
 
 
-def _open_start(init: Path) -> StoredModel:
-    if pretrained.is_open_vocabulary(init):
-        raise Error(f"{init} cannot be trained. To learn from it, train on what `tfdet predict {init} --json` finds.")
-    return pretrained.open_model(init)
-
-
 def _has_clips(splits: data.Splits) -> bool:
     return any(record.clip is not None for record in splits.train)
 
 
 def _suited_type(splits: data.Splits, source: StoredModel | None) -> str:
-    if source is not None and source.settings.model.is_video:
+    if source is not None and (source.settings.model.is_video or not source.settings.model.is_rcnn):
         return source.settings.model.type
     return DEFAULT_VIDEO_RECIPE if _has_clips(splits) else DEFAULT_RECIPE
 
@@ -197,10 +227,12 @@ def _read(request: Request, settings: Settings) -> tuple[data.Dataset, data.Spli
 
 def _resume(request: Request, run: Run, recipe: Recipe) -> Plan:
     recipe = _with_optimizer(recipe, resolve(as_layer(run.settings), recipe.asked, request.overrides).train.optimizer)
-    now = resolve(as_layer(run.settings), recipe.asked, request.overrides)
+    now = resolve(as_layer(run.settings), recipe.asked, _of_fixed_length(request), request.overrides)
+    if not now.model.is_rcnn:
+        check_obeyed(request.overrides, training=True)
     # A rate goes with the batch that it was stated for. The stored one has already followed the stored batch.
     before = resolve(*recipe) if "train.learning_rate" in flatten(recipe.asked) else run.settings
-    settings = resolve(as_layer(now), _following_rate(before, now, request.overrides))
+    settings = resolve(as_layer(now), _following_rate(before, now, request.overrides), _budgeted(run.settings, now))
     changes = differences(run.settings, settings)
     refused = [change for key, change in changes.items() if key.startswith(_FIXED_ON_RESUMING)]
     if not refused:
@@ -218,6 +250,19 @@ def _resume(request: Request, run: Run, recipe: Recipe) -> Plan:
     if request.init is not None:
         say(f"--init has no effect, because {run.path} already has weights of its own.")
     return _plan(settings, dataset, splits, run)
+
+
+def _budgeted(stored: Settings, now: Settings) -> Layer:
+    """What `train.minutes` came to stays. Another budget scales the steps, so that the run can be made longer."""
+    before, minutes = stored.train, now.train.minutes
+    if minutes is None:
+        return {}
+    if before.minutes is None:
+        raise Error(f"The run began with {before.steps} steps and no time budget. To go on, raise train.steps.")
+    return {
+        "train.steps": max(1, round(before.steps * minutes / before.minutes)),
+        "train.validations": before.validations,
+    }
 
 
 def _keeping_split(dataset: data.Dataset, splits: data.Splits, train: list[str], val: list[str]) -> data.Splits:

@@ -1,15 +1,18 @@
 """Where a new run's weights come from, and the settings that they imply."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from tfdet import runtime
+from tfdet import pretrained, runtime
 from tfdet.config import Layer, Settings, as_layer, resolve
+from tfdet.config.owlvit import QUERIES, check_obeyed
 from tfdet.convert.backbones import load_backbone
 from tfdet.convert.mega import load_flownet
 from tfdet.core.console import say
 from tfdet.core.errors import Error
+from tfdet.pretrained import owlvit
 from tfdet.runs import StoredModel
 from tfdet.train.transfer import transfer
 
@@ -18,6 +21,29 @@ Start = Callable[[Arrays], Arrays]
 """Given a new model's random weights, the weights to start from."""
 
 _FROM_SCRATCH = {"model.backbone.norm": "group", "train.frozen_stages": 0, "train.backbone_rate": 1}
+
+
+def open_start(init: Path, classes: Sequence[str]) -> StoredModel:
+    if not pretrained.is_open_vocabulary(init):
+        return pretrained.open_model(init)
+    if pretrained.is_named(init):
+        return owlvit.from_hub(classes, to_train=True)
+    return owlvit.from_folder(init, classes, to_train=True)
+
+
+def from_owlvit(source: StoredModel | None, classes: Sequence[str], asked: Layer) -> tuple[Layer, Start]:
+    """The weights are read only when they are needed, because they are large."""
+    check_obeyed(asked, training=True)
+    model = source or owlvit.from_hub(classes, to_train=True)
+    say(f"Starting from {model.path}.")
+
+    def start(_: Arrays) -> Arrays:
+        weights = model.weights()
+        known = dict(zip(model.classes, weights[QUERIES], strict=True))
+        return weights | {QUERIES: np.stack([known.get(name, weights[QUERIES].mean(axis=0)) for name in classes])}
+
+    layer = as_layer(model.settings)
+    return {key: layer[key] for key in layer if key.startswith(("model.owlvit.", "input."))}, start
 
 
 def from_run(source: StoredModel, classes: Sequence[str], suggested: Layer, wanted: Settings) -> tuple[Layer, Start]:
