@@ -125,8 +125,8 @@ def test_each_change_of_pixels_is_seeded_and_stays_in_range(name):
 
 def test_batches_are_read_ahead_while_sums_are_repeatable(records, monkeypatch):
     made, steps = TrainingBatches(records, ["a", "b"], resolve(SMALL)), set()
-    files_at = made.files_at
-    monkeypatch.setattr(made, "files_at", lambda step, slot: steps.add(step) or files_at(step, slot))
+    sources = made._sources
+    monkeypatch.setattr(made, "_sources", lambda step, slot: steps.add(step) or sources(step, slot))
     with runtime.repeatable():
         feed = runtime.reading_ahead(made.dataset())
         next(feed)

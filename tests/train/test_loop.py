@@ -1,6 +1,7 @@
 """Callbacks, skipped steps and changed data, with a model of one weight whose scores follow a script."""
 
 import csv
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -25,7 +26,7 @@ from tests.promises.small import SMALL
 from tfdet import data, report
 from tfdet.models.layers import Dense
 from tfdet.runs import Run
-from tfdet.train import loop
+from tfdet.train import budget, loop
 from tfdet.train.job import train
 from tfdet.train.plan import Request
 from tfdet.train.trainer import StepResult
@@ -68,7 +69,7 @@ def fit(tiny_data, tmp_path, monkeypatch):
     """`fit(*callbacks, spoilt=steps whose loss is not finite, **train settings)`"""
     batches = SimpleNamespace(spoilt=())
 
-    def dataset(_, first):
+    def dataset(_, first=0):
         numbers = [np.nan if step + 1 in batches.spoilt else 1.0 for step in range(first, 99)]
         return tf.data.Dataset.from_tensor_slices(numbers)
 
@@ -81,7 +82,7 @@ def fit(tiny_data, tmp_path, monkeypatch):
     def run(*callbacks, spoilt=(), data=tiny_data, **changes):
         batches.spoilt = spoilt
         overrides = SETTINGS | {f"train.{key}": value for key, value in changes.items()}
-        return train(Request([data], tmp_path / "run", overrides=overrides, callbacks=callbacks))
+        return train(Request([data], tmp_path / "run", overrides=overrides, callbacks=callbacks, began=0))
 
     return run
 
@@ -203,3 +204,35 @@ def test_scores_against_a_models_labels_are_marked(fit, monkeypatch, capsys):
     run = fit(steps=2)
     assert "model-labelled, by owlvit" in capsys.readouterr().err.splitlines()[-1]
     assert "model-labelled, by owlvit" in facts(run)["Labels"] and run.best["model_labelled_by"] == ["owlvit"]
+
+
+def test_a_run_ends_when_validation_stalls_and_stays_ended(fit, capsys):
+    assert progress(fit(patience=2)) == (6, 6, 2, 2)
+    assert "Validation has stopped improving, so training ends at step 6 of 12" in capsys.readouterr().err
+    assert progress(fit(patience=2)) == (6, 6, 2, 2)
+    assert progress(fit(steps=14)) == (14, 14, 2, 2)
+
+
+def test_a_model_that_has_not_begun_to_learn_is_given_its_whole_run(fit, monkeypatch):
+    monkeypatch.setitem(SCRIPT, 2, (0, 1))
+    monkeypatch.setitem(SCRIPT, 4, (0, 1))
+    assert progress(fit(patience=2))[0] == 12
+
+
+def test_minutes_come_to_steps_that_are_stored_and_the_trial_leaves_no_trace(fit, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.delitem(SETTINGS, "train.steps")
+    run = fit(minutes=0.6, patience=None)
+    steps = run.settings.train.steps
+    # Each step takes a tick, and the trial has taken 11 of the 36.
+    assert 15 < steps < 25 and progress(run)[:2] == (steps, steps)
+    assert progress(fit(minutes=0.6, patience=None))[:2] == (steps, steps)
+    assert progress(fit(minutes=1.2, patience=None))[:2] == (2 * steps, 2 * steps)
+    with pytest.raises(tfdet.Error, match="Give only one of them"):
+        fit(minutes=1, steps=5)
+
+
+@pytest.mark.parametrize(("validation", "steps", "validations"), [(1, 188, 6), (8, 168, 2), (60, 80, 1), (200, 1, 1)])
+def test_costly_validations_are_made_fewer_to_fit_the_time(validation, steps, validations):
+    assert budget.fit_into(100, 0.5, validation, 6) == {"train.steps": steps, "train.validations": validations}

@@ -45,6 +45,10 @@ class AugmentSettings(Section):
     """Mirror half of the images left to right."""
     scale: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Vary the input size by up to this fraction either way; 0 is off."""
+    zoom: Annotated[float, Field(ge=0, le=3)] = 0.0
+    """Enlarge or shrink each picture within its frame, by up to one plus this factor, and shift and stretch it."""
+    mosaic: Fraction = 0.0
+    """The share of frames that are made of parts of four pictures, each part around an object."""
     colour: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Vary brightness, contrast and saturation by up to this fraction; 0 is off."""
     sharpness: Fraction = 0.0

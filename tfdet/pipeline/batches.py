@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import tensorflow as tf
 from tfdet.config import Settings
 from tfdet.core.console import progress
 from tfdet.core.errors import Error
-from tfdet.core.images import encode
+from tfdet.core.images import encode, open_upright
 from tfdet.core.records import Record
 from tfdet.core.refusals import reason
 from tfdet.core.words import some
@@ -21,11 +22,14 @@ from tfdet.models.structures import IGNORE_REGION, PADDING, Batch, Images, Objec
 from tfdet.ops.boxes import rescale
 from tfdet.pipeline.augment import augment, jitter
 from tfdet.pipeline.decode import decode_image
+from tfdet.pipeline.mosaic import Composer, Source
 from tfdet.pipeline.order import plan_batches
 from tfdet.pipeline.supports import draw_supports
 from tfdet.pipeline.unpack import unpack
 
-_READ_DTYPES = (tf.string, tf.int32, tf.float32, tf.int32)
+_READ_DTYPES = (tf.string, tf.float32, tf.int32)
+_COMPOSED_DTYPES = (tf.uint8, tf.float32, tf.int32)
+_FRAME_STEP = 32
 
 
 class TrainingBatches:
@@ -42,30 +46,25 @@ class TrainingBatches:
         self._plan = plan_batches(sizes, settings.train.batch_size, settings.train.steps, settings.seed)
         self._supports = sum(settings.supports)
         self._unpacked: dict[Path, dict[int, Path]] = {}
+        composes = settings.augment.zoom or settings.augment.mosaic
+        self._composer = Composer(records, classes, settings) if composes else None
 
     def records_at(self, step: int) -> list[Record]:
-        return [self.records[index] for index in self._plan[step]]
+        return [record for slot in range(self.settings.train.batch_size) for record, _ in self._row(step, slot)]
 
     def files_at(self, step: int, slot: int) -> list[Path]:
-        """One row's key frame, then its supports. A still image supports itself."""
-        record = self.records[self._plan[step, slot]]
-        assert record.path is not None
-        if record.clip is None:
-            return [record.path] * (1 + self._supports)
-        files = self._unpacked[record.clip.path] if record.clip.files is None else record.clip.files
-        return [files[number] for number in self._frames_at(step, slot)]
+        """For each picture in one row, its key frame and then its supports."""
+        return [file for source in self._sources(step, slot) for file in source.files]
 
     @contextmanager
     def unpacked(self, first_step: int = 0) -> Iterator[None]:
         """Keep, in a temporary folder, those frames of video files that the steps from `first_step` on will read."""
-        in_file = np.array([record.clip is not None and record.clip.files is None for record in self.records])
+        has_files = any(record.clip is not None and record.clip.files is None for record in self.records)
         wanted: dict[Path, set[int]] = defaultdict(set)
-        for step, slot in np.argwhere(in_file[self._plan[first_step:, self.slots]]) + np.array(
-            [first_step, self.slots.start]
-        ):
-            clip = self.records[self._plan[step, slot]].clip
-            assert clip is not None
-            wanted[clip.path].update(self._frames_at(step, slot))
+        for step, slot in product(range(first_step, len(self._plan)), self.slots) if has_files else ():
+            for record, frames in self._row(step, slot):
+                if record.clip is not None and record.clip.files is None:
+                    wanted[record.clip.path].update(frames)
         with tempfile.TemporaryDirectory(prefix="tfdet-frames-") as folder:
             for number, video in enumerate(progress(list(wanted), "Unpacking frames") if wanted else ()):
                 self._unpacked[video] = unpack(video, wanted[video], Path(folder, str(number)))
@@ -75,7 +74,7 @@ class TrainingBatches:
         """One `Batch` for each step from `first_step` on."""
         steps = np.arange(first_step, len(self._plan), dtype=np.int32)
         places = np.repeat(steps, len(self.slots)), np.tile(np.array(self.slots, np.int32), len(steps))
-        examples = tf.data.Dataset.from_tensor_slices(places)
+        examples = tf.data.Dataset.from_tensor_slices((*places, self._sizes[self._plan[places]]))
         example = tf.autograph.experimental.do_not_convert(lambda *place: self._example(*place))
         padding = Batch(Images(0.0, 0), Objects(0.0, PADDING), 0, 0.0 if self._supports else ())
         batches = examples.map(example, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
@@ -90,7 +89,9 @@ class TrainingBatches:
     def _size_at(self, step: tf.Tensor, original_size: tf.Tensor) -> tf.Tensor:
         """The whole batch shares one scale, since it would be padded to its largest image anyway."""
         settings = self.settings
-        return size_for(original_size, settings.input, jitter(tf.stack([settings.seed, step]), settings.augment.scale))
+        size = size_for(original_size, settings.input, jitter(tf.stack([settings.seed, step]), settings.augment.scale))
+        # A frame that is composed may have any size. With few sizes and no padding, a step is a quarter shorter.
+        return size if self._composer is None else tf.maximum((size + _FRAME_STEP // 2) // _FRAME_STEP, 1) * _FRAME_STEP
 
     def _framed(self, batch: Batch, step: tf.Tensor, original_sizes: tf.Tensor) -> Batch:
         """Padding reaches the losses, through anchors and norms, so every share is padded as the whole batch is."""
@@ -102,43 +103,67 @@ class TrainingBatches:
         supports = tf.pad(batch.supports, [[0, 0], *margins]) if self._supports else ()
         return batch._replace(images=Images(tf.pad(pixels, margins), batch.images.sizes), supports=supports)
 
-    def _frames_at(self, step: int, slot: int) -> list[int]:
-        record = self.records[self._plan[step, slot]]
-        assert record.clip is not None and record.frame is not None
+    def _row(self, step: int, slot: int) -> Iterator[tuple[Record, list[int]]]:
+        """The records in one row. Those of a clip come with the numbers of the key frame and its supports."""
         random = np.random.default_rng([self.settings.seed, step, slot, 1])
-        return [record.frame, *draw_supports(record.frame, record.clip.frames, self.settings, random)]
+        for index in (self._plan[step, slot], *(self._composer.others(step, slot) if self._composer else ())):
+            record = self.records[index]
+            if record.clip is None or record.frame is None:
+                yield record, []
+            else:
+                yield record, [record.frame, *draw_supports(record.frame, record.clip.frames, self.settings, random)]
 
-    def _example(self, step: tf.Tensor, slot: tf.Tensor) -> Batch:
-        """One row of a batch."""
-        settings = self.settings
-        step_seed = tf.stack([settings.seed, step])
-        augment_seed, sample_seed = tf.unstack(tf.random.split(tf.random.fold_in(step_seed, slot), 2))
-        files, original_size, boxes, class_ids = tf.numpy_function(self._read, [step, slot], _READ_DTYPES, False)
-        original_size, count = tf.ensure_shape(original_size, [2]), 1 + self._supports
-        size = self._size_at(step, original_size)
-        boxes = rescale(tf.ensure_shape(boxes, [None, 4]), original_size, size)
-        read = tf.autograph.experimental.do_not_convert(
-            lambda file: to_input(decode_image(file, settings.input.autocontrast), settings.input, size)
-        )
-        frames = tf.map_fn(read, tf.ensure_shape(files, [count]), fn_output_signature=tf.float32)
-        # As one tall picture, a key frame and its supports are changed alike.
-        tall, boxes = augment(tf.reshape(frames, [-1, size[1], 3]), boxes, augment_seed, settings.augment)
-        frames = tf.reshape(tall, [count, size[0], size[1], 3])
-        objects = Objects(boxes, tf.ensure_shape(class_ids, [None]))
-        return Batch(Images(frames[0], size), objects, sample_seed, frames[1:] if self._supports else ())
+    def _sources(self, step: int, slot: int) -> list[Source]:
+        return [self._source(*picture) for picture in self._row(step, slot)]
 
-    def _read(self, step: np.int32, slot: np.int32) -> tuple[np.ndarray, ...]:
-        record = self.records[self._plan[step, slot]]
-        assert record.boxes is not None
+    def _source(self, record: Record, frames: Sequence[int]) -> Source:
+        """A still image supports itself."""
+        assert record.path is not None and record.boxes is not None
+        files = [record.path] * (1 + self._supports)
+        if (clip := record.clip) is not None:
+            files = [(self._unpacked[clip.path] if clip.files is None else clip.files)[number] for number in frames]
         ignores_difficult = self.settings.loss.difficult == "ignore"
         class_ids = [
             IGNORE_REGION if box.crowd or (box.difficult and ignores_difficult) else self._ids[box.label]
             for box in record.boxes
         ]
         boxes = np.array([box.box for box in record.boxes], np.float32).reshape(-1, 4)
-        files = [encode(path, compact=False)[0] for path in self.files_at(int(step), int(slot))]
+        return Source(files, record.size, boxes, np.array(class_ids, np.int32))
+
+    def _example(self, step: tf.Tensor, slot: tf.Tensor, original_size: tf.Tensor) -> Batch:
+        """One row of a batch."""
+        step_seed, size = tf.stack([self.settings.seed, step]), self._size_at(step, original_size)
+        augment_seed, sample_seed = tf.unstack(tf.random.split(tf.random.fold_in(step_seed, slot), 2))
+        if self._composer is None:
+            frames, boxes, class_ids = self._resized(step, slot, original_size, size)
+        else:
+            frames, boxes, class_ids = tf.numpy_function(self._compose, [step, slot, size], _COMPOSED_DTYPES, False)
+        # As one tall picture, a key frame and its supports are changed alike.
+        tall, boxes = tf.reshape(tf.cast(frames, tf.float32), [-1, size[1], 3]), tf.ensure_shape(boxes, [None, 4])
+        tall, boxes = augment(tall, boxes, augment_seed, self.settings.augment)
+        frames = tf.reshape(tall, [1 + self._supports, size[0], size[1], 3])
+        objects = Objects(boxes, tf.ensure_shape(class_ids, [None]))
+        return Batch(Images(frames[0], size), objects, sample_seed, frames[1:] if self._supports else ())
+
+    def _resized(self, step: tf.Tensor, slot: tf.Tensor, original: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """The whole picture, exactly as detection prepares it."""
+        sizing = self.settings.input
+        files, boxes, class_ids = tf.numpy_function(self._read, [step, slot], _READ_DTYPES, False)
+        read = tf.autograph.experimental.do_not_convert(
+            lambda file: to_input(decode_image(file, sizing.autocontrast), sizing, size)
+        )
+        frames = tf.map_fn(read, tf.ensure_shape(files, [1 + self._supports]), fn_output_signature=tf.float32)
+        return frames, rescale(boxes, original, size), class_ids
+
+    def _read(self, step: np.int32, slot: np.int32) -> tuple[np.ndarray, ...]:
+        (source,) = self._sources(int(step), int(slot))
         # In an array of objects, because NumPy's own strings lose trailing zero bytes.
-        return np.array(files, object), np.array(record.size[::-1], np.int32), boxes, np.array(class_ids, np.int32)
+        files = np.array([encode(path, compact=False)[0] for path in source.files], object)
+        return files, source.boxes, source.class_ids
+
+    def _compose(self, step: np.int32, slot: np.int32, size: np.ndarray) -> tuple[np.ndarray, ...]:
+        assert self._composer is not None
+        return self._composer.compose(self._sources(int(step), int(slot)), size[::-1], int(step), int(slot))
 
 
 def batch_spec(settings: Settings) -> Batch:
@@ -161,6 +186,7 @@ def read_batch(feed: Iterator[Batch], batches: TrainingBatches, step: int) -> Ba
         for path in files:
             try:
                 decode_image(encode(path, compact=False)[0])
+                open_upright(path)
             except tf.errors.OpError as refusal:
                 raise Error(f"{path} cannot be read: {reason(refusal)}") from error
         raise Error(f"One of {some(files)} could not be read: {reason(error)}") from error

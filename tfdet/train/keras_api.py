@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfdet import data as labelled
 from tfdet import runtime
 from tfdet.config import Layer, Settings, as_layer, flatten, load_recipe, resolve
+from tfdet.config.inputs import AugmentSettings
 from tfdet.core.arguments import PathLike, Paths, as_path, as_paths, as_settings, naming_files
 from tfdet.core.classes import as_names
 from tfdet.core.errors import Error
@@ -30,7 +31,7 @@ _WITHOUT_DATA = {
     "loss": {"proposals": 300, "candidates": 600, "roi.samples": 64},
     "detect": {"proposals": 300, "candidates": 600},
 }
-_NO_AUGMENTATION = {"augment": {"flip": False, "scale": 0, "colour": 0, "sharpness": 0, "equalize": 0}}
+_NO_AUGMENTATION = {"augment": AugmentSettings(flip=False).model_dump()}
 
 
 def build_model(

@@ -33,13 +33,13 @@ def as_uint16(pixels: np.ndarray) -> np.ndarray:
     return np.array(pixels if pixels.dtype == np.uint16 else pixels.astype(np.int64).clip(0, 65535), "u2", order="C")
 
 
-def to_rgb(pixels: np.ndarray) -> Image.Image:
-    """8-bit RGB, as a model with `input.autocontrast` sees it: a narrow range stretched, and alpha on white."""
+def to_rgb(pixels: np.ndarray, stretch: bool = True) -> Image.Image:
+    """8-bit RGB, as a model sees it: alpha on white, and with `stretch`, a narrow range stretched."""
     if pixels.dtype != np.uint8:
         deep = as_uint16(pixels)
         pixels = (deep >> 8).astype(np.uint8)
         low, high = _range(deep)
-        if 0 < high - low < NARROW_RANGE:
+        if stretch and 0 < high - low < NARROW_RANGE:
             _colours(pixels)[:] = (_colours(deep) - low).astype(np.int32) * 255 // (high - low)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     if not image.has_transparency_data:

@@ -60,10 +60,10 @@ def remarks_on(path: Path) -> tuple[Remark, ...]:
         return source.info.remarks + (range_remarks(source.pixels()) if source.is_deep else ())
 
 
-def open_upright(file: ImageFile) -> Image.Image:
-    """The 8-bit RGB picture, as a viewer shows it."""
+def open_upright(file: ImageFile, stretch: bool = True) -> Image.Image:
+    """The 8-bit RGB picture, as a viewer shows it. `stretch` is the setting `input.autocontrast`."""
     with opened(file) as source:
-        return to_rgb(source.pixels())
+        return to_rgb(source.pixels(), stretch)
 
 
 @contextmanager

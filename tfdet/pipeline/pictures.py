@@ -1,0 +1,32 @@
+"""Parts of training pictures, at any scale. Each file is decoded once, however many parts are cut from it."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tfdet.core.array_store import ArrayStore
+from tfdet.core.images import open_upright
+
+_MOST_BYTES = 2 * 10**9
+# What the filter reads beyond a part's edges, in the pixels that it makes.
+_MARGIN = 2
+
+
+class Pictures:
+    def __init__(self, stretch: bool) -> None:
+        """`stretch` is the setting `input.autocontrast`."""
+        self._stretch, self._store = stretch, ArrayStore(_MOST_BYTES)
+
+    def part(self, path: Path, box: np.ndarray, size: np.ndarray, reduction: int) -> np.ndarray:
+        """`box` of the picture, as uint8 pixels of `size` (width, height). It is kept at one `reduction`th."""
+        if (path, reduction) in self._store:
+            whole = self._store[path, reduction]
+        else:
+            whole = np.asarray(open_upright(path, self._stretch).reduce(reduction))
+            self._store.offer((path, reduction), whole)
+        box = np.clip(box / reduction, 0, whole.shape[1::-1] * 2)
+        margin = _MARGIN * np.maximum((box[2:] - box[:2]) / size, 1)
+        (x0, y0), (x1, y1) = np.maximum(box[:2] - margin, 0).astype(int), np.ceil(box[2:] + margin).astype(int)
+        around = Image.fromarray(np.array(whole[y0:y1, x0:x1]))
+        return np.asarray(around.resize(tuple(size), Image.Resampling.BILINEAR, tuple(box - [x0, y0, x0, y0])))
