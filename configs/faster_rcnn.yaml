@@ -6,12 +6,13 @@ input:
   antialias: true
   autocontrast: true
 augment:
-  scale: 0.1
+  zoom: 0.4
+  mosaic: 0.5
   colour: 0.2
 model:
   backbone: {name: resnet18, weights: imagenet}
   neck: {channels: 96, max_level: 5, norm: group}
-  roi: {samples: 1, canonical_size: 128, width: 256}
+  roi: {samples: 1, canonical_size: 128, width: 256, probe: true}
   shared_deltas: true
 loss:
   rpn: {positive_iou: 0.55, samples: 128, balance_classes: true, box_beta: 0, box_weight: 2}
@@ -19,11 +20,17 @@ loss:
   jittered_boxes: 8
 train:
   batch_size: 2
-  learning_rate: 0.02
+  optimizer: adamw
+  learning_rate: 0.001
+  weight_decay: 0.05
   warmup_steps: 20
   warmup_start: 0.05
   decay: cosine
   clip_norm: 5
-  validations: 3
+  average: 0.1
+  validations: 6
 detect:
+  passes: 2
   score_floor: 0.01
+  nms_iou: 0.8
+  soft_nms: 0.35

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from tfdet.config.section import Count, Fraction, Number, Section
+from tfdet.config.section import Amount, Count, Fraction, Number, Section
 
 
 class DetectSettings(Section):
@@ -14,10 +14,14 @@ class DetectSettings(Section):
     """The proposals per image that the box head looks at."""
     proposal_nms_iou: Fraction = 0.7
     """The RPN's NMS threshold, in training too."""
+    passes: Count = 1
+    """Standard RoI heads look again at the boxes that they have refined, this often in all, and average the scores."""
     score_floor: Fraction = 0.05
     """Detections must score above this to be returned at all."""
     nms_iou: Fraction = 0.5
     """Of two detections of a class that overlap more than this, the better stays."""
+    soft_nms: Amount = 0.0
+    """Then each better detection of its class multiplies a detection's score by exp(-IoU² / this); 0 is off."""
     max_detections: Count = 100
     """The most detections per image."""
 

@@ -110,6 +110,8 @@ class RoISettings(Section):
     """A region of this size is pooled from pyramid level 4."""
     width: Count = 1024
     """The width of the box head's dense layers and attention."""
+    probe: bool = False
+    """Add a linear classifier on each region's mean of C5 to the scores. Detectors that use other frames have none."""
 
 
 class CascadeSettings(Section):
@@ -184,6 +186,10 @@ class ModelSettings(Section):
     @property
     def is_video(self) -> bool:
         return self.temporal.takes_clips
+
+    @property
+    def has_probe(self) -> bool:
+        return self.roi.probe and not self.temporal.uses_other_frames
 
     @property
     def uses_flow(self) -> bool:

@@ -8,7 +8,8 @@ QUERIES = "heads/queries"
 """The stored name of the weight that has a row for each class."""
 THRESHOLD = 0.2
 """OWL-ViT's scores are low. docs/pretrained.md says how this and the floor were chosen."""
-_IN_DETECTION = ("precision", "input.autocontrast", "detect.score_floor", "detect.nms_iou", "detect.max_detections")
+_IN_SELECTION = ("detect.score_floor", "detect.nms_iou", "detect.soft_nms", "detect.max_detections")
+_IN_DETECTION = ("precision", "input.autocontrast", *_IN_SELECTION)
 _IN_TRAINING = (*_IN_DETECTION, "seed", "adapt", "data.*", "train.*", "augment.flip", "loss.difficult", "model.type")
 
 

@@ -77,7 +77,7 @@ class TrainSettings(Section):
     device_batch_size: Count | None = None
     """The most of them on a device at once. The rest follow in further passes, which give the same update."""
     optimizer: Literal["sgd", "adamw"] = "sgd"
-    """Unless they are given too, `adamw` takes a rate of 0.0001 (0.001 in the small recipes) and a decay of 0.05."""
+    """`adamw` brings a rate of 0.0001 (0.001 in the small recipes) and a decay of 0.05. Either alone means `sgd`."""
     learning_rate: Positive = 0.02
     """The rate after warm-up."""
     backbone_rate: Positive = 1.0
@@ -101,6 +101,8 @@ class TrainSettings(Section):
     """SGD's momentum, in PyTorch's form, or AdamW's first beta."""
     weight_decay: Amount = 1e-4
     """Applied to kernels, not to biases and norms."""
+    average: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """The run keeps a running average of the weights, whose mean age is this share of the steps so far; 0 is off."""
     clip_norm: Positive | None = None
     """Gradients with a larger overall norm are scaled down to it."""
     frozen_stages: Annotated[int, Field(ge=0, le=5)] = 2
@@ -111,17 +113,17 @@ class TrainSettings(Section):
     """The resumable state is saved this often, and at each validation."""
 
 
-_PARTICULAR_TO_AN_OPTIMIZER = ("train.optimizer", "train.learning_rate", "train.weight_decay")
+PARTICULAR_TO_AN_OPTIMIZER = ("train.optimizer", "train.learning_rate", "train.weight_decay")
 
 
 def optimizer_defaults(optimizer: str, small_recipe: bool) -> dict[str, Any]:
     """The small recipes have short schedules and a slow backbone, so they take a higher rate than the usual one."""
     if optimizer == "sgd":
         return {}
-    return dict(zip(_PARTICULAR_TO_AN_OPTIMIZER, (optimizer, 1e-3 if small_recipe else 1e-4, 0.05), strict=True))
+    return dict(zip(PARTICULAR_TO_AN_OPTIMIZER, (optimizer, 1e-3 if small_recipe else 1e-4, 0.05), strict=True))
 
 
 def for_optimizer(layer: Mapping[str, Any], optimizer: str | None) -> dict[str, Any]:
     """A layer of dotted keys, without its rate and decay if those are for another optimiser than this one."""
     suits = optimizer in (None, layer.get("train.optimizer", "sgd"))
-    return {key: value for key, value in layer.items() if suits or key not in _PARTICULAR_TO_AN_OPTIMIZER}
+    return {key: value for key, value in layer.items() if suits or key not in PARTICULAR_TO_AN_OPTIMIZER}

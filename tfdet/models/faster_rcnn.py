@@ -45,8 +45,12 @@ class FasterRCNN(TrainableModel):
 
     def first_stage(self, images: Images, training: bool = False) -> tuple[Maps, list[RPNOutput]]:
         pixels = self.network_input(images)
-        maps = self.neck(call_backbone(self.backbone, pixels, training))
+        maps = self._maps(call_backbone(self.backbone, pixels, training))
         return maps, self.rpn(maps.rpn, tf.shape(pixels)[1:3])
+
+    def _maps(self, levels: list[tf.Tensor]) -> Maps:
+        maps = self.neck(levels)
+        return maps._replace(roi=[*maps.roi, levels[-1]]) if self.settings.model.has_probe else maps
 
     def losses_from(self, maps: Maps, levels: list[RPNOutput], batch: Batch) -> Losses:
         proposals = self.rpn.propose(levels, batch.images.sizes, self.train_top_k)
@@ -72,7 +76,7 @@ class FasterRCNN(TrainableModel):
         return subset_of(self, class_ids)
 
     def call_symbolically(self, pixels: keras.KerasTensor) -> None:
-        maps, count = self.neck(self.backbone(pixels)), self.detect_top_k.post_nms_top_k
+        maps, count = self._maps(self.backbone(pixels)), self.detect_top_k.post_nms_top_k
         self.rpn(maps.rpn, keras.KerasTensor((2,), "int32"))
         proposals = Regions(keras.KerasTensor((1, count, 4)), keras.KerasTensor((1, count), "bool"))
         self.roi_heads(maps.roi, proposals, keras.KerasTensor((1, 2), "int32"), score_floor=self.score_floor)

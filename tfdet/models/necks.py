@@ -11,7 +11,7 @@ from tfdet.models.layers import Part
 
 class Maps(NamedTuple):
     rpn: list[tf.Tensor]  # each [B, h, w, rpn_channels], finest first
-    roi: list[tf.Tensor]  # each [B, h, w, roi_channels], finest first
+    roi: list[tf.Tensor]  # each [B, h, w, roi_channels], finest first; then C5, if the RoI heads have a probe
 
 
 class Neck(Part):
@@ -19,6 +19,7 @@ class Neck(Part):
     roi_strides: tuple[int, ...]
     rpn_channels: int
     roi_channels: int
+    c5_channels: int
     size_multiple: int
     """Images are padded to a multiple of this."""
 
@@ -38,7 +39,7 @@ class FeaturePyramid(Neck):
         self.roi_strides = tuple(2**level for level in levels)
         self.rpn_strides = tuple(2**level for level in range(min_level, max_level + 1))
         self.rpn_channels = self.roi_channels = channels
-        self.size_multiple = 32
+        self.c5_channels, self.size_multiple = inputs[3], 32
 
     def call(self, levels: list[tf.Tensor]) -> Maps:
         pyramid: list[tf.Tensor] = []
@@ -63,7 +64,7 @@ class DilatedC5(Neck):
         self.reduce = None if channels is None else conv("reduce", inputs[3], channels, 1, norm=norm, relu=True)
         self.rpn_strides = self.roi_strides = (16,)
         self.rpn_channels, self.roi_channels = inputs[2], channels or inputs[3]
-        self.size_multiple = 1
+        self.c5_channels, self.size_multiple = inputs[3], 1
 
     def call(self, levels: list[tf.Tensor]) -> Maps:
         c4, c5 = levels[-2:]

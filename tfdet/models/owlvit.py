@@ -18,7 +18,7 @@ from tfdet.models.clip import ImageTower
 from tfdet.models.fitting import TrainableModel
 from tfdet.models.layers import Dense, Part
 from tfdet.models.patch_losses import patch_losses
-from tfdet.models.selection import select_detections
+from tfdet.models.selection import Selector
 from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Images, Losses
 from tfdet.models.transformer import LayerNorm, TransformerShape
 from tfdet.models.weights import get_weights, set_weights
@@ -53,15 +53,12 @@ class OwlViT(TrainableModel):
         return patch_losses(self.heads.logits(features), lambda rows: self.heads.boxes(features, rows), objects)
 
     def detect(self, images: Images) -> Found:
+        selector = Selector.from_settings(self.settings.detect)
+
         def select(boxes: tf.Tensor, scores: tf.Tensor, size: tf.Tensor) -> Found:
             pairs = tf.cast(tf.where(scores > self.score_floor), tf.int32)  # (patch, class)
-            return select_detections(
-                tf.gather(clip(boxes, size), pairs[:, 0]),
-                tf.gather_nd(scores, pairs),
-                pairs[:, 1],
-                nms_iou=self.settings.detect.nms_iou,
-                max_detections=self.settings.detect.max_detections,
-            )
+            boxes = tf.gather(clip(boxes, size), pairs[:, 0])
+            return selector(boxes, tf.gather_nd(scores, pairs), pairs[:, 1], self.score_floor)
 
         return per_image(select, (*self.predict_patches(images.pixels), images.sizes), FOUND_DTYPES)
 

@@ -21,7 +21,8 @@ def subset_of(whole: FasterRCNN, class_ids: Sequence[int]) -> FasterRCNN:
     weights = get_weights(whole)
     for prefix in (prefix for prefix, layer in walk(whole) if isinstance(layer, BoxPredictor)):
         for part in ("kernel", "bias"):
-            weights[f"{prefix}classes/{part}"] = weights[f"{prefix}classes/{part}"][..., order]
+            for name in weights.keys() & {f"{prefix}classes/{part}", f"{prefix}probe/{part}"}:
+                weights[name] = weights[name][..., order]
             if (deltas := weights[f"{prefix}deltas/{part}"]).shape[-1] == 4 * columns:  # or else all share four
                 by_class = deltas.reshape(*deltas.shape[:-1], columns, 4)
                 weights[f"{prefix}deltas/{part}"] = np.take(by_class, order, axis=-2).reshape(deltas.shape)

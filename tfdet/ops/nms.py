@@ -12,13 +12,27 @@ def nms(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, iou: float, keep
     boxes [N, 4], scores [N], groups int32 [N] (classes, or pyramid levels). A box goes if its IoU with a better one
     of its group is strictly above `iou`.
     """
-    # Moving the groups apart lets one call serve them all. They are laid out in a grid rather than a line because
-    # float32 corners lose precision far from the origin. The op wants y first, but IoU is the same either way.
+    return tf.image.non_max_suppression(_apart(boxes, groups), scores, keep, iou)
+
+
+def soft_nms(
+    boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, sigma: float, floor: tf.Tensor | float, keep: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Bodla et al. (2017): the positions of up to `keep` boxes, best first, and their new scores, all above `floor`.
+
+    Each better box of its group multiplies a box's score by exp(-IoU ** 2 / sigma).
+    """
+    # The op's sigma is half of the paper's.
+    return tf.image.non_max_suppression_with_scores(_apart(boxes, groups), scores, keep, 1.0, floor, sigma / 2)
+
+
+def _apart(boxes: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+    """Moving the groups apart lets one call serve them all. The ops want y first, but IoU is the same either way."""
+    # They are laid out in a grid rather than a line because float32 corners lose precision far from the origin.
     pitch = 2 * tf.math.ceil(tf.reduce_max(tf.pad(tf.abs(boxes), [[0, 1], [0, 0]]))) + 1
     row = groups // _GROUPS_PER_ROW
     column = groups - row * _GROUPS_PER_ROW
-    offsets = tf.cast(tf.stack([column, row, column, row], axis=1), tf.float32) * pitch
-    return tf.image.non_max_suppression(boxes + offsets, scores, keep, iou)
+    return boxes + tf.cast(tf.stack([column, row, column, row], axis=1), tf.float32) * pitch
 
 
 def nms_in_blocks(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, iou: float, keep: int) -> tf.Tensor:

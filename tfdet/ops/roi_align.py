@@ -72,6 +72,23 @@ def pyramid_roi_align(
     return pooled[0] if len(maps) == 1 else tf.dynamic_stitch(members, pooled)
 
 
+def region_means(features: tf.Tensor, boxes: tf.Tensor, stride: int) -> tf.Tensor:
+    """features [B, H, W, D], boxes [B, R, 4] -> float32 [B, R, D]: the cells' mean, weighted by the area in the box.
+
+    A cell is centred on the pixel `stride` times its position. For one bin, a product is far cheaper than RoIAlign.
+    """
+
+    def shares(axis: int) -> tf.Tensor:
+        centres = tf.cast(tf.range(tf.shape(features)[2 - axis]) * stride, tf.float32)
+        low, high = boxes[..., axis, None], boxes[..., axis + 2, None]
+        lengths = tf.nn.relu(tf.minimum(high, centres + stride / 2) - tf.maximum(low, centres - stride / 2))
+        return lengths / tf.maximum(tf.reduce_sum(lengths, axis=2, keepdims=True), 1e-6)
+
+    batch, cells = tf.shape(features)[0], tf.shape(features)[1] * tf.shape(features)[2]
+    weights = tf.reshape(shares(1)[..., None] * shares(0)[:, :, None], [batch, tf.shape(boxes)[1], cells])
+    return tf.stop_gradient(weights) @ tf.reshape(tf.cast(features, tf.float32), [batch, cells, features.shape[-1]])
+
+
 def _with_border(maps: tf.Tensor) -> tf.Tensor:
     """The edges repeated once on every side. `tf.pad` can do this too, but takes three times as long."""
     batch, height, width = tf.unstack(tf.shape(maps)[:3])

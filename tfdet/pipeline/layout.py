@@ -55,7 +55,7 @@ def place(
     focus: np.ndarray | None,
     random: np.random.Generator,
 ) -> Placement:
-    """A picture of `size`, resized by about `factor`, anywhere that fills the most of `cell` and shows the box `focus`."""
+    """A picture of `size`, resized by about `factor`, anywhere that best fills `cell` and shows the box `focus`."""
     room, scale = cell[2:] - cell[:2], np.full(2, factor)
     if zoom:
         scale *= (1 + zoom) ** random.uniform(-1, 1) * _MOST_STRETCH ** (random.uniform(-1, 1) * np.array([0.5, -0.5]))

@@ -1,10 +1,11 @@
 """Choosing input size, anchors, counts and schedule to suit the training data.
 
-Nothing here looks at the hardware, so the same data and seed give the same settings on every machine.
+Nothing here is timed, so the same data, seed and precision give the same settings on every machine.
 """
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,11 @@ _PROPOSALS = (300, 2000)
 # Images shown to the network, for a data set of one image at the reference size. It grows as the square root.
 _SHOWINGS = 82
 _REFERENCE_PIXELS = 320 * 427
+# Up to this many times as many, within the input pixels that two cores train on in a quarter of an hour in float32.
+_MOST_EXTRA, _AFFORDABLE_PIXELS = 4, 2.9e8
 # With this many objects per class or more, the backbone learns at this share of the rate.
 _AMPLE_OBJECTS, _BACKBONE_RATE = 500, 0.3
+_ADAMW_BACKBONE_RATE = 0.2
 _STEPS = (200, 90_000)
 _HEAD_SHOWINGS, _MOST_MIRRORED = 90, 150
 _PATIENCE = 2
@@ -39,12 +43,15 @@ _FRAMES_PER_IMAGE = 4
 _VIDEO_PROPOSALS = (100, 2000)
 
 
-def adapt(given: Layer, records: Sequence[Record]) -> dict[str, Any]:
-    """Settings that suit `records`, for keys not in `given`. Each choice takes account of those before it."""
+def adapt(given: Layer, records: Sequence[Record], fast: bool = False) -> dict[str, Any]:
+    """Settings that suit `records`, for keys not in `given`. Each choice takes account of those before it.
+
+    `fast` says that training is in 16 bits, where a step takes half as long.
+    """
     chosen: dict[str, Any] = {}
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
-    for_rcnn = (_short_side, _long_side, levels, _anchors, _counts, _schedule, _backbone_rate)
+    for_rcnn = (_short_side, _long_side, levels, _anchors, _counts, partial(_schedule, fast=fast), _backbone_rate)
     for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), _patience):
         chosen |= {key: value for key, value in choose(resolve(chosen, given), records).items() if key not in given}
     if "train.steps" in given:
@@ -173,13 +180,15 @@ def _worth(records: Sequence[Record]) -> float:
     )
 
 
-def _schedule(settings: Settings, records: Sequence[Record]) -> Layer:
+def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Layer:
     factors = np.array(_input_factors(settings, records))
     pixels = float(np.mean(np.prod([record.size for record in records], axis=1) * factors**2))
     images, with_objects = _worth(records), _worth([record for record in records if record.boxes])
     # Larger inputs cost more and get fewer showings, though not in proportion.
     showings = _SHOWINGS * math.sqrt(with_objects * min(_REFERENCE_PIXELS / pixels, 1.5))
     showings *= min(images / with_objects, 10)  # Empty images take their turns too.
+    if not settings.model.is_video:
+        showings = float(np.clip(_AFFORDABLE_PIXELS * (1 + fast) / pixels, showings, _MOST_EXTRA * showings))
     showings *= 4 if settings.model.backbone.weights is None and settings.model.backbone.norm == "group" else 1
     steps = settings.train.effort * max(showings, 3 * images) / settings.train.batch_size
     return {"train.steps": _round_up(float(np.clip(steps, *_STEPS)), 50)}
@@ -200,8 +209,9 @@ def _patience(_: Settings, __: Sequence[Record]) -> Layer:
     return {"train.patience": _PATIENCE}
 
 
-def _backbone_rate(_: Settings, records: Sequence[Record]) -> Layer:
+def _backbone_rate(settings: Settings, records: Sequence[Record]) -> Layer:
     """With few examples of each class, a backbone that moves freely forgets ImageNet and gains nothing for it."""
     labels, _sides = _objects(records, [1] * len(records))
-    rate = _BACKBONE_RATE * min(1, len(labels) * _worth(records) / len(records) / len(set(labels)) / _AMPLE_OBJECTS)
+    ample = min(1, len(labels) * _worth(records) / len(records) / len(set(labels)) / _AMPLE_OBJECTS)
+    rate = _BACKBONE_RATE * ample if settings.train.optimizer == "sgd" else _ADAMW_BACKBONE_RATE * math.sqrt(ample)
     return {"train.backbone_rate": float(f"{rate:.2g}")}

@@ -18,7 +18,7 @@ _VAL_LOGS = tuple(f"val_{name}" for name in SCORES)
 _MONITORING = (keras.callbacks.EarlyStopping, keras.callbacks.ModelCheckpoint, keras.callbacks.ReduceLROnPlateau)
 _UNSUPPORTED = {
     keras.callbacks.BackupAndRestore: "a run resumes by itself when tfdet.fit is called again",
-    keras.callbacks.SwapEMAWeights: "the optimiser keeps no moving average",
+    keras.callbacks.SwapEMAWeights: "train.average does its work",
 }
 
 

@@ -183,6 +183,7 @@ class Loop:
             # If told to stop, the chief waits for the others to end their shares, and may be killed by then.
             checkpointer.save()
         with self._saving_on_failure():
+            trainer.show_average()
             callbacks.call("on_test_begin", {})
             weights = get_weights(trainer.model)
             results = self._validator.detect(weights, self._cluster, self._has_signal)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfdet import data
+from tfdet import data, runtime
 from tfdet.config import (
     DEFAULT_RECIPE,
     DEFAULT_VIDEO_RECIPE,
@@ -21,7 +21,7 @@ from tfdet.config import (
 from tfdet.config.owlvit import check_obeyed
 from tfdet.config.parts import DETECTORS
 from tfdet.config.recipes import Recipe
-from tfdet.config.training import for_optimizer, optimizer_defaults
+from tfdet.config.training import PARTICULAR_TO_AN_OPTIMIZER, for_optimizer, optimizer_defaults
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.words import some
@@ -40,6 +40,7 @@ _FIXED_ON_RESUMING = (
     "model.",
     "train.frozen_stages",
     "train.optimizer",
+    "train.average",
     "seed",
     "data.val_fraction",
     "data.train_split",
@@ -100,7 +101,7 @@ def new_plan(request: Request, read: Plan) -> Plan:
     source = None if request.init is None else open_start(request.init, read.classes)
     # What a small default says is only a suggestion, which --init or the backbone's file may replace.
     recipe = request.load_recipe(_suited_type(splits, source))
-    recipe = _with_optimizer(recipe, resolve(*recipe, request.overrides).train.optimizer)
+    usual, recipe = recipe.suggested, _with_optimizer(recipe, _optimizer(recipe, request.overrides))
     suggested, asked = recipe.suggested, flatten(recipe.asked, _of_fixed_length(request), request.overrides)
     if request.recipe is None:
         kind = suggested["model.type"]
@@ -111,7 +112,7 @@ def new_plan(request: Request, read: Plan) -> Plan:
     given = flatten(suggested, implied, asked)
     if "train.batch_size" in request.overrides:
         given |= _following_rate(resolve(suggested, implied, recipe.asked), resolve(given), request.overrides)
-    chosen = adapt(given, splits.train) if resolve(given).adapt else {}
+    chosen = adapt(given, splits.train, _is_fast(given)) if resolve(given).adapt else {}
     if chosen:
         words = (f"{key}={str(value).replace(' ', '')}" for key, value in chosen.items())
         say(f"Chosen to suit the data: {' '.join(words)}")
@@ -121,7 +122,7 @@ def new_plan(request: Request, read: Plan) -> Plan:
     if settings.model.temporal.uses_other_frames and not _has_clips(splits):
         warn(f"The training data holds no clips, so {settings.model.type} will learn nothing from other frames.")
     start, learns_motion = with_flow(start, settings, source, asked)
-    if settings.train.optimizer != Settings().train.optimizer:
+    if settings.train.optimizer != Settings().train.optimizer or "train.optimizer" in usual:
         train = settings.train
         say(f"Optimiser: {train.optimizer}, rate {train.learning_rate:g}, weight decay {train.weight_decay:g}.")
     return read._replace(settings=settings, resumed=None, start=start, learns_motion=learns_motion)
@@ -147,6 +148,14 @@ def _start(
     return from_run(source, classes, suggested, wanted)
 
 
+def _is_fast(given: Layer) -> bool:
+    """Whether training will be in 16 bits. Only the choice of steps needs to know, and asking imports TensorFlow."""
+    if "train.steps" in given:
+        return False
+    runtime.start()
+    return runtime.choose_precision(resolve(given).precision) != "float32"
+
+
 def _of_fixed_length(request: Request) -> Layer:
     """A number of steps that is given is taken in full, unless a patience is given too."""
     return {"train.minutes": None, "train.patience": None} if "train.steps" in request.overrides else {}
@@ -157,10 +166,17 @@ def _plan(settings: Settings, dataset: data.Dataset, splits: data.Splits, resume
     return Plan(settings, dataset.classes, splits, dataset.labelled_by, digest, resumed, dict)
 
 
+def _optimizer(recipe: Recipe, *overrides: Layer) -> str:
+    """For an R-CNN, a rate or decay that is asked for without an optimiser is SGD's, whatever its recipe suggests."""
+    asked, usual = flatten(recipe.asked, *overrides), resolve(*recipe, *overrides)
+    has_rate = not asked.keys().isdisjoint(PARTICULAR_TO_AN_OPTIMIZER)
+    return str(asked.get("train.optimizer", "sgd")) if has_rate and usual.model.is_rcnn else usual.train.optimizer
+
+
 def _with_optimizer(recipe: Recipe, optimizer: str) -> Recipe:
     """The recipe with this optimiser's own rate and decay, where it has those of another."""
     suggested = optimizer_defaults(optimizer, bool(recipe.suggested)) | for_optimizer(recipe.suggested, optimizer)
-    keeps_asked = resolve(*recipe).train.optimizer == optimizer
+    keeps_asked = _optimizer(recipe) == optimizer
     return Recipe(suggested, recipe.asked if keeps_asked else for_optimizer(recipe.asked, optimizer))
 
 

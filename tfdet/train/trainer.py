@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfdet.config.training import TrainSettings
 from tfdet.models.weights import assign, named_variables
+from tfdet.train.average import Average
 from tfdet.train.optimizers import OPTIMIZERS, LossScale, assign_locally, decayed_rate, warmup_factor
 
 Losses = dict[str, tf.Tensor]
@@ -71,6 +72,7 @@ class Trainer:
         """How many parts a device takes its share of a batch in."""
         self._trained = {name: variable for name, variable in named_variables(model).items() if variable.trainable}
         self._optimizer = OPTIMIZERS[settings.optimizer](settings, self._trained)
+        self._average = Average(self._trained, settings.average) if settings.average else None
         self._loss_scale = LossScale() if model.compute_dtype == "float16" else None
         # These two are found when the model is traced.
         self._loss_names: list[str] = []
@@ -90,15 +92,25 @@ class Trainer:
 
     def update(self, batch: Any) -> StepResult:
         """Take one step. Each of several workers gives its own share of the batch."""
+        self._hide_average()
         rate = self.learning_rate * warmup_factor(self.step, self.settings)
         losses, finite_gradient = self.traced(batch, np.float32(rate), np.int32(self.step))
         self.step += 1
         return StepResult(dict(zip(self._loss_names, losses, strict=True)), finite_gradient, rate)
 
+    def show_average(self) -> None:
+        """Until the next update, the model has the averaged weights, if there are any. The state is not affected."""
+        if self._average is not None and self.step:
+            self._average.show()
+
+    def _hide_average(self) -> None:
+        if self._average is not None:
+            self._average.hide()
+
     def _update(self, batch: Any, rate: tf.Tensor, step: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
         seed = tf.stack([self._seed, step])
         if self.strategy.num_replicas_in_sync == 1:
-            return self._update_device(batch, rate, seed)
+            return self._update_device(batch, rate, seed, step)
         devices = len(self.strategy.extended.worker_devices)
 
         def share(context: tf.distribute.experimental.ValueContext) -> tuple[Any, tf.Tensor]:
@@ -110,9 +122,12 @@ class Trainer:
             shares, seeds = self.strategy.experimental_distribute_values_from_function(share)
         # Each device is traced in a thread of its own, where AutoGraph is on again.
         update_device = tf.autograph.experimental.do_not_convert(self._update_device)
-        return self.strategy.experimental_local_results(self.strategy.run(update_device, (shares, rate, seeds)))[0]
+        results = self.strategy.run(update_device, (shares, rate, seeds, step))
+        return self.strategy.experimental_local_results(results)[0]
 
-    def _update_device(self, batch: Any, rate: tf.Tensor, seed: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
+    def _update_device(
+        self, batch: Any, rate: tf.Tensor, seed: tf.Tensor, step: tf.Tensor
+    ) -> tuple[list[tf.Tensor], tf.Tensor]:
         sums = self._backward(batch, seed) if self.passes == 1 else self._accumulate(batch, seed)
         losses, gradients, changes = sums
         if self.strategy.num_replicas_in_sync > 1:
@@ -127,6 +142,8 @@ class Trainer:
         scale = 1.0 if self._loss_scale is None else tf.identity(self._loss_scale.scale)
         factor = tf.where(finite, 1 / scale if limit is None else limit / tf.maximum(norm, limit * scale), 0.0)
         self._optimizer.apply([tf.math.multiply_no_nan(gradient, factor) for gradient in gradients], rate, enabled)
+        if self._average is not None:
+            self._average.add(step)
         if self._assigned:
             parts = tf.split(tf.math.multiply_no_nan(changes, enabled), [math.prod(v.shape) for v in self._assigned])
             for variable, change in zip(self._assigned, parts, strict=True):
@@ -187,9 +204,12 @@ class Trainer:
 
     def state(self) -> dict[str, np.ndarray]:
         """Data order, augmentation, sampling and the rate are functions of the step, and need nothing more."""
-        return {"step": np.array(self.step), **{name: variable.numpy() for name, variable in self._variables().items()}}
+        state = {name: variable.numpy() for name, variable in self._variables().items()}
+        aside = {} if self._average is None else self._average.latest()
+        return {"step": np.array(self.step), **state, **{f"model/{name}": values for name, values in aside.items()}}
 
     def restore(self, state: Mapping[str, np.ndarray], source: object) -> None:
+        self._hide_average()
         variables = self._variables()
         # The loss scale exists only in float16, and the precision may have changed since.
         arrays = {name: variable.numpy() for name, variable in variables.items() if name.startswith("loss_scale/")}
@@ -200,6 +220,8 @@ class Trainer:
     def _variables(self) -> dict[str, Any]:
         variables = {f"model/{name}": variable for name, variable in named_variables(self.model).items()}
         variables |= self._optimizer.state
+        if self._average is not None:
+            variables |= {f"average/{name}": mean for name, mean in self._average.means.items()}
         if self._loss_scale is not None:
             variables |= {"loss_scale/scale": self._loss_scale.scale, "loss_scale/steps": self._loss_scale.steps}
         return variables

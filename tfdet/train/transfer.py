@@ -23,7 +23,8 @@ def transfer(
     kept = [name for name in classes if name in old_classes]
     to = np.array([0, *(classes.index(name) + 1 for name in kept)])
     origin = np.array([0, *(old_classes.index(name) + 1 for name in kept)])
-    columns = {"predictor/classes": (to, origin), "predictor/deltas": (delta_columns(to), delta_columns(origin))}
+    columns = dict.fromkeys(("predictor/classes", "predictor/probe"), (to, origin))
+    columns["predictor/deltas"] = delta_columns(to), delta_columns(origin)
     weights, anew = {}, set()
     for name, values in fresh.items():
         layer = name.rpartition("/")[0]
@@ -31,7 +32,7 @@ def transfer(
         weights[name] = values.copy()
         by_class = name in old and kind in columns and old[name].shape[:-1] == values.shape[:-1]
         # Four deltas serve all classes, and have no column for each.
-        if by_class and (kind == "predictor/classes" or min(old[name].shape[-1], values.shape[-1]) > 4):
+        if by_class and (kind != "predictor/deltas" or min(old[name].shape[-1], values.shape[-1]) > 4):
             weights[name][..., columns[kind][0]] = old[name][..., columns[kind][1]]
         elif name in old and old[name].shape == values.shape:
             weights[name] = old[name]
@@ -54,9 +55,8 @@ def _with_head_moved(old: Mapping[str, np.ndarray], fresh: Mapping[str, np.ndarr
         heirs.append(("aggregator/dense1", "aggregator/dense2"))
     # A cascade's earlier stages start as copies of its last, which is stored as any other RoI heads' only one.
     for stage in {name.partition("/roi/")[0] for name in fresh if "/roi/" in name}:
-        heirs += [
-            (layer, f"{stage}/{layer}") for layer in ("roi/dense", "head", "predictor/classes", "predictor/deltas")
-        ]
+        layers = "roi/dense", "head", "predictor/classes", "predictor/deltas", "predictor/probe"
+        heirs += [(layer, f"{stage}/{layer}") for layer in layers]
     weights = dict(old)
     for layer, heir in heirs:
         for part in ("kernel", "bias"):

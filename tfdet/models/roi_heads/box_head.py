@@ -10,10 +10,12 @@ from tfdet.models.layers import Dense, Part
 from tfdet.models.necks import Neck
 from tfdet.models.targets import BoxLoss, Samples, sample_shares
 from tfdet.ops import boxes as box_ops
-from tfdet.ops.roi_align import pyramid_roi_align
+from tfdet.ops.roi_align import pyramid_roi_align, region_means
 from tfdet.ops.rows import indices_of, shape_of
 
 CODE_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
+# The length of a probe's input, which sets how fast it learns.
+_PROBE_GAIN = 20.0
 
 
 class RoIFeatures(Part):
@@ -63,19 +65,26 @@ class Predictions(NamedTuple):
 
 
 class BoxPredictor(Part):
-    """Scores each class and refines the box for each, as in Girshick (2015)."""
+    """Scores each class and refines the box for each, as in Girshick (2015).
 
-    def __init__(self, inputs: int, columns: int, *, shared_deltas: bool) -> None:
+    A probe reads the backbone's own features, in which a few examples are enough to tell classes apart.
+    """
+
+    def __init__(self, inputs: int, columns: int, *, shared_deltas: bool, probe_inputs: int | None = None) -> None:
         super().__init__("predictor")
         self.columns, self.delta_sets = columns, 1 if shared_deltas else columns
         self.classes = Dense("classes", inputs, columns, spread=0.01).in_float32()
         self.deltas = Dense("deltas", inputs, 4 * self.delta_sets, spread=0.001).in_float32()
+        self.probe = None if probe_inputs is None else Dense("probe", probe_inputs, columns, spread=0.001).in_float32()
 
-    def call(self, features: tf.Tensor) -> Predictions:
-        """features [B, R, D]."""
+    def call(self, features: tf.Tensor, means: tf.Tensor | None = None) -> Predictions:
+        """features [B, R, D], and for the probe, means [B, R, E]."""
+        logits = self.classes(features)
+        if self.probe is not None:
+            logits += self.probe(_PROBE_GAIN * tf.math.l2_normalize(means, axis=2))
         deltas = tf.reshape(self.deltas(features), [*shape_of(features)[:2], self.delta_sets, 4])
         deltas = tf.tile(deltas, [1, 1, self.columns // self.delta_sets, 1])
-        return Predictions(self.classes(features), deltas)
+        return Predictions(logits, deltas)
 
 
 class BoxStage(Part):
@@ -121,14 +130,18 @@ class BoxStage(Part):
         )
         head = None if is_last and model.temporal.aggregates_regions else Dense("head", roi.width, roi.width, relu=True)
         columns = 1 + classes + model.unused_classes
-        predictor = BoxPredictor(roi.width, columns, shared_deltas=model.shared_deltas or not is_last)
+        probe_inputs = neck.c5_channels if model.has_probe else None
+        shared_deltas = model.shared_deltas or not is_last
+        predictor = BoxPredictor(roi.width, columns, shared_deltas=shared_deltas, probe_inputs=probe_inputs)
         box_loss = BoxLoss.from_settings(settings.loss.roi)
         return cls(name, features, head, predictor, box_loss=box_loss, code_weights=code_weights)
 
     def call(self, maps: list[tf.Tensor], boxes: tf.Tensor) -> Predictions:
         """boxes [B, R, 4]."""
-        features = self.features(maps, boxes)
-        return self.predictor(features if self.head is None else self.head(features))
+        strides = self.features.strides
+        features = self.features(maps[: len(strides)], boxes)
+        means = None if self.predictor.probe is None else region_means(maps[-1], boxes, strides[-1])
+        return self.predictor(features if self.head is None else self.head(features), means)
 
     def compute_losses(self, predictions: Predictions, samples: Samples) -> dict[str, tf.Tensor]:
         """Equation 1 of Girshick (2015), divided by the number of sampled regions."""

@@ -16,7 +16,6 @@ from tfdet.models.roi_heads.box_head import CODE_WEIGHTS, BoxStage
 from tfdet.models.roi_heads.standard import Predict, RoIHeads
 from tfdet.models.structures import Batch, Found, Losses, Regions
 from tfdet.models.targets import SAMPLE_DTYPES, TargetAssigner
-from tfdet.ops import boxes as box_ops
 from tfdet.ops.matching import Matcher, Sampler
 from tfdet.ops.rows import per_image
 
@@ -51,7 +50,7 @@ class CascadeRoIHeads(RoIHeads):
             losses |= {
                 f"{stage.name}_{name}": loss for name, loss in stage.compute_losses(predictions, samples).items()
             }
-            boxes = self._refined(stage, predictions.deltas, samples.boxes, batch.images.sizes)
+            boxes = self.moved(stage, predictions.deltas[:, :, 0], samples.boxes, batch.images.sizes)
             keep_all = TargetAssigner(Matcher(iou, iou), Sampler(self.assigner.sampler.count, positive_fraction=1))
             samples = per_image(keep_all, (boxes, batch.objects, batch.seeds, samples.labels >= 0), SAMPLE_DTYPES)
         return losses | self.last_stage_losses(maps, samples, predict)
@@ -63,13 +62,9 @@ class CascadeRoIHeads(RoIHeads):
         all_logits = []
         for stage in self.earlier:
             logits, deltas = stage(maps, regions.boxes)
-            regions = regions._replace(boxes=self._refined(stage, deltas, regions.boxes, sizes))
+            regions = regions._replace(boxes=self.moved(stage, deltas[:, :, 0], regions.boxes, sizes))
             all_logits.append(logits)
         return regions, all_logits
-
-    def _refined(self, stage: BoxStage, deltas: tf.Tensor, boxes: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-        moved = box_ops.decode(tf.stop_gradient(deltas[:, :, 0]), boxes, stage.code_weights)
-        return box_ops.clip(moved, sizes[:, None], self.inclusive)
 
 
 def _scale_gradient(values: tf.Tensor, factor: float) -> tf.Tensor:

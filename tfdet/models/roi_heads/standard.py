@@ -9,7 +9,7 @@ from tfdet.config import Settings
 from tfdet.models.layers import Part
 from tfdet.models.necks import Neck
 from tfdet.models.roi_heads.box_head import BoxStage, Predictions
-from tfdet.models.selection import select_detections
+from tfdet.models.selection import Selector
 from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Losses, Objects, Regions
 from tfdet.models.targets import SAMPLE_DTYPES, Samples, TargetAssigner
 from tfdet.ops import boxes as box_ops
@@ -36,13 +36,13 @@ class RoIHeads(Part):
         classes: int,
         assigner: TargetAssigner,
         jittered_boxes: int,
-        nms_iou: float,
-        max_detections: int,
+        passes: int,
+        selector: Selector,
         inclusive: bool,
     ) -> None:
         super().__init__("roi_heads")
         self.stage, self.class_count, self.assigner, self.jittered_boxes = stage, classes, assigner, jittered_boxes
-        self.nms_iou, self.max_detections, self.inclusive = nms_iou, max_detections, inclusive
+        self.passes, self.selector, self.inclusive = passes, selector, inclusive
 
     @classmethod
     def from_settings(cls, settings: Settings, classes: int, stage: BoxStage, **more: Any) -> Self:
@@ -51,8 +51,8 @@ class RoIHeads(Part):
             classes=classes,
             assigner=TargetAssigner.from_settings(settings.loss.roi),
             jittered_boxes=settings.loss.jittered_boxes,
-            nms_iou=settings.detect.nms_iou,
-            max_detections=settings.detect.max_detections,
+            passes=settings.detect.passes,
+            selector=Selector.from_settings(settings.detect),
             inclusive=settings.model.inclusive_corners,
             **more,
         )
@@ -60,8 +60,20 @@ class RoIHeads(Part):
     def call(
         self, maps: list[tf.Tensor], proposals: Regions, sizes: tf.Tensor, score_floor: tf.Tensor | float
     ) -> Found:
-        logits, deltas = self.stage(maps, proposals.boxes)
-        return self.select(tf.nn.softmax(logits), deltas, proposals, sizes, score_floor)
+        regions, (logits, deltas) = proposals, self.stage(maps, proposals.boxes)
+        scores = tf.nn.softmax(logits)
+        for number in range(1, self.passes):
+            likeliest = 1 + tf.argmax(logits[:, :, 1:], axis=2)
+            moves = tf.gather(deltas, likeliest, batch_dims=2)
+            regions = regions._replace(boxes=self.moved(self.stage, moves, regions.boxes, sizes))
+            logits, deltas = self.stage(maps, regions.boxes)
+            scores += (tf.nn.softmax(logits) - scores) / (number + 1)
+        return self.select(scores, deltas, regions, sizes, score_floor)
+
+    def moved(self, stage: BoxStage, deltas: tf.Tensor, boxes: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+        """boxes [B, R, 4], as a stage's deltas [B, R, 4] refine them. No gradient flows through them."""
+        refined = box_ops.decode(tf.stop_gradient(deltas), boxes, stage.code_weights)
+        return box_ops.clip(refined, sizes[:, None], self.inclusive)
 
     def refine(self, maps: list[tf.Tensor], proposals: Regions, sizes: tf.Tensor) -> Regions:
         """The regions that the last stage looks at."""
@@ -98,13 +110,8 @@ class RoIHeads(Part):
             pairs = tf.cast(tf.where((scores > score_floor) & regions.valid[:, None]), tf.int32)  # (region, class)
             sources = tf.gather(regions.boxes, pairs[:, 0])
             boxes = box_ops.decode(tf.gather_nd(deltas, pairs), sources, self.stage.code_weights)
-            return select_detections(
-                box_ops.clip(boxes, size, self.inclusive),
-                tf.gather_nd(scores, pairs),
-                pairs[:, 1],
-                nms_iou=self.nms_iou,
-                max_detections=self.max_detections,
-            )
+            boxes = box_ops.clip(boxes, size, self.inclusive)
+            return self.selector(boxes, tf.gather_nd(scores, pairs), pairs[:, 1], score_floor)
 
         classes = slice(1, 1 + self.class_count)
         return per_image(select_one, (scores[:, :, classes], deltas[:, :, classes], regions, sizes), FOUND_DTYPES)
