@@ -130,3 +130,17 @@ def test_box_head_losses_by_hand(small_model, box_loss, expected):
     losses = model.roi_heads.stage.compute_losses(predictions, samples)
     assert float(losses["roi_class"]) == pytest.approx((math.log(2) + math.log(4)) / 2)
     assert float(losses["roi_box"]) == pytest.approx(expected / 2)
+
+
+def test_a_second_pass_starts_from_the_first_one_s_boxes_and_their_scores_are_averaged(small_model, batch):
+    model, _ = small_model(detect__passes=2, detect__soft_nms=0)
+    heads, sizes = model.roi_heads, batch.images.sizes
+    heads.stage.predictor.deltas.bias.assign([2, 0, 0, 0])  # a fifth of the width to the right
+    heads.stage.predictor.deltas.kernel.assign(tf.zeros_like(heads.stage.predictor.deltas.kernel))
+    maps = model.first_stage(batch.images)[0].roi
+    first, second = (tf.constant([[[left, 5.0, left + 20, 40]]] * 2) for left in (10, 14))
+    found = heads(maps, Regions(first, tf.ones([2, 1], tf.bool)), sizes, score_floor=0.0)
+    each = [tf.nn.softmax(heads.stage(maps, boxes).logits)[0, 0, 1:].numpy() for boxes in (first, second)]
+    assert np.abs(each[0] - each[1]).min() > 1e-5
+    np.testing.assert_allclose(found.boxes[0, :2], [[18, 5, 38, 40]] * 2, atol=1e-4)
+    np.testing.assert_allclose(found.scores[0, :2], np.mean(each, axis=0)[found.class_ids[0, :2]], atol=1e-6)

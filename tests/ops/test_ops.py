@@ -11,9 +11,9 @@ from tfdet.ops import boxes
 from tfdet.ops.anchors import anchor_grid
 from tfdet.ops.grouped_conv import grouped_conv
 from tfdet.ops.matching import BACKGROUND, IGNORED, Matcher, Sampler, ignore_inside
-from tfdet.ops.nms import nms, nms_in_blocks
+from tfdet.ops.nms import nms, nms_in_blocks, soft_nms
 from tfdet.ops.resize import input_size
-from tfdet.ops.roi_align import roi_align
+from tfdet.ops.roi_align import region_means, roi_align
 
 NO_BOXES = tf.zeros([0, 4])
 ONE_CLASS = tf.constant([0])
@@ -184,3 +184,22 @@ def test_roi_align_equals_its_definition(aligned, samples, shape):
 @pytest.mark.parametrize(("size", "expected"), [((40, 60), (80, 120)), ((20, 500), (6, 150)), ((900, 1), (150, 1))])
 def test_resizing_keeps_both_limits(size, expected):
     assert tuple(input_size(size, 80, 150, "torchvision")) == expected
+
+
+def test_soft_nms_lowers_scores_by_overlap_within_a_group():
+    spans = strips((0, 4), (2, 4), (2, 4), (0, 3.9), (9, 10))
+    kept, scores = soft_nms(spans, [0.9, 0.8, 0.5, 0.7, 0.3], tf.constant([0, 0, 1, 0, 0]), 0.5, 0.1, 9)
+    assert kept.numpy().tolist() == [0, 2, 1, 4]
+    np.testing.assert_allclose(scores, [0.9, 0.5, 0.8 * math.exp(-0.25 / 0.5), 0.3], rtol=1e-5)
+
+
+def test_a_region_s_mean_weights_cells_by_their_area_in_it():
+    maps = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
+    regions = [[[0, 0, 9, 7], [5, 3, 6, 10]], [[1, 1, 14, 2], [3, 3, 3, 3]]]
+    # Cells of four pixels, each centred on its first.
+    pixels = maps.repeat(4, axis=1).repeat(4, axis=2)[:, 2:, 2:]
+    means = region_means(tf.constant(maps), tf.constant(regions, tf.float32), 4).numpy()
+    for image, number in ((0, 0), (0, 1), (1, 0)):
+        x0, y0, x1, y1 = regions[image][number]
+        np.testing.assert_allclose(means[image, number], pixels[image, y0:y1, x0:x1].mean(axis=(0, 1)), atol=1e-6)
+    assert not means[1, 1].any()

@@ -90,8 +90,9 @@ def test_objects_out_of_reach_are_warned_of():
 
 
 def test_the_backbone_moves_less_when_each_class_has_few_examples():
-    rates = [adapted(records((640, 480), (50, 50), (90, 90), count=n)).train.backbone_rate for n in (25, 250, 5000)]
-    assert rates == [0.015, 0.15, 0.3]
+    sets = [records((640, 480), (50, 50), (90, 90), count=count) for count in (20, 125, 5000)]
+    assert [adapted(data).train.backbone_rate for data in sets] == [0.04, 0.1, 0.2]
+    assert [adapted(data, train__optimizer="sgd").train.backbone_rate for data in sets] == [0.012, 0.075, 0.3]
 
 
 @pytest.mark.parametrize("min_level", [2, 3, 4, 5])
@@ -107,3 +108,13 @@ def test_training_warns_when_a_flip_would_confuse_classes():
     records = [Record("any", (640, 480), (Box("turn left", (0, 0, 90, 90)), Box("turn right", (0, 0, 90, 90))))]
     assert ["augment.flip=false" in doubt for doubt in doubts(resolve(), records)] == [True]
     assert not doubts(resolve({"augment.flip": False}), records)
+
+
+def test_a_small_set_gets_the_steps_that_are_affordable_and_twice_as_many_in_16_bits():
+    def steps(count, side, fast=False):
+        given = RECIPE | {"input.min_size": side, "input.max_size": side}
+        return adapt(given, records((side, side), (90, 90), count=count), fast)["train.steps"]
+
+    assert steps(300, 320) * 320**2 == pytest.approx(steps(300, 416) * 416**2, rel=0.06)
+    assert steps(300, 320, fast=True) == pytest.approx(2 * steps(300, 320), abs=50)
+    assert steps(10, 320) == steps(10, 320, fast=True) < steps(300, 320) / 2

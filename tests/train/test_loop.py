@@ -236,3 +236,9 @@ def test_minutes_come_to_steps_that_are_stored_and_the_trial_leaves_no_trace(fit
 @pytest.mark.parametrize(("validation", "steps", "validations"), [(1, 188, 6), (8, 168, 2), (60, 80, 1), (200, 1, 1)])
 def test_costly_validations_are_made_fewer_to_fit_the_time(validation, steps, validations):
     assert budget.fit_into(100, 0.5, validation, 6) == {"train.steps": steps, "train.validations": validations}
+
+
+def test_validation_and_callbacks_see_the_average_and_the_run_keeps_it(fit):
+    seen = []
+    looking = LambdaCallback(on_epoch_end=lambda *_: seen.append(looking.model.head.bias.numpy().item()))
+    assert progress(fit(looking, average=0.5, steps=6, validations=2)) == (6, 6, 3, 2) and seen == [2, 3.5]

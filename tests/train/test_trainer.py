@@ -151,3 +151,21 @@ def test_layers_with_state_skip_and_resume_like_the_rest(at_once):
     assert first.model.norm.moving_mean.numpy() == pytest.approx([2]) and kept[0] != kept[1]
     second.restore(first.state(), "state")
     assert dict(second.update(rows)) == dict(first.update(rows))
+
+
+def test_the_average_is_shown_without_changing_the_course_of_training():
+    plain, averaged, resumed = (trainer(average=age, momentum=0, drops=()) for age in (0, 1 / 3, 1 / 3))
+    for _ in range(3):
+        plain.update(1.0)
+        averaged.update(1.0)
+        averaged.show_average()
+    # The bias was 0, -1 and -2, and at this age the weights go as the step.
+    assert averaged.model.head.bias.numpy().item() == pytest.approx((0 - 2 - 6) / 6)
+    assert all(np.array_equal(averaged.state()[name], values) for name, values in plain.state().items())
+    resumed.restore(averaged.state(), "state")
+    averaged.model.backbone.bias.assign(averaged.model.backbone.bias + 10)  # as a callback might
+    for each in (averaged, resumed):
+        each.update(1.0)
+        each.show_average()
+        assert each.model.head.bias.numpy().item() == pytest.approx((0 - 2 - 6 - 12) / 10)
+    assert averaged.state()["model/backbone/bias"].item() == pytest.approx(-3 + 10)

@@ -8,7 +8,7 @@ from tfdet.train.transfer import transfer
 def weights(classes, start, delta_sets=None):
     """Each column of the predictor holds its own number, counted from `start`."""
     made = {"backbone/stem/kernel": np.full(3, start), "rpn/objectness/bias": np.full(classes, start)}
-    for layer, columns in (("classes", classes + 1), ("deltas", 4 * (delta_sets or classes + 1))):
+    for layer, columns in (("classes", classes + 1), ("probe", classes + 1), ("deltas", 4 * (delta_sets or classes + 1))):
         made[f"predictor/{layer}/bias"] = start + np.arange(columns)
         made[f"predictor/{layer}/kernel"] = np.tile(start + np.arange(columns), (2, 1))
     return made
@@ -16,6 +16,7 @@ def weights(classes, start, delta_sets=None):
 
 def test_classes_keep_their_weights_by_name(capsys):
     result = transfer(weights(3, 100), ["ant", "bee", "cat"], weights(2, 0), ["cat", "dog"], "old")
+    assert result["predictor/classes/kernel"].tolist() == result["predictor/probe/kernel"].tolist()
     assert result["predictor/classes/kernel"].tolist() == [[100, 103, 2]] * 2
     assert result["predictor/deltas/bias"].tolist() == [100, 101, 102, 103, 112, 113, 114, 115, 8, 9, 10, 11]
     assert (result["backbone/stem/kernel"].tolist(), result["rpn/objectness/bias"].tolist()) == ([100] * 3, [0, 0])

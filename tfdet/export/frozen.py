@@ -37,7 +37,7 @@ class FrozenModel:
             values = {id(variable): variable.numpy() for variable in model.variables}
         self._constants, others = (values, {}) if model.exports_constants else ({}, values)
         self._variable_ids, self.stored = list(others), StoredVariables(list(others.values()))
-        self.resize, self.detect = model.resize, self._frozen(model.detect)
+        self.detect = self._frozen(model.detect)
         if isinstance(model, VideoDetector):
             self.window, self.pool = model.window, model.pool
             self.encode, self.step = self._frozen(model.encode), self._frozen(model.step)
