@@ -16,7 +16,7 @@ PROPOSAL = Regions(tf.constant([[[0.0, 0, 10, 10]]]), tf.constant([[True]]))
 @pytest.fixture
 def heads(small_model):
     """On blank maps, each stage moves a box one pixel to the right, and has scores of its own."""
-    model, _ = small_model(model__roi__type="cascade", loss__jittered_boxes=0)
+    model, _ = small_model(model__roi__type="cascade", loss__jittered_boxes=0, model__roi__probe=False)
     stages = [*model.roi_heads.earlier, model.roi_heads.stage]
     for stage, dx, score in zip(stages, (1.0, 2, 3), (0.2, 0.5, 0.8), strict=True):
         stage.predictor.deltas.bias.assign([dx, 0, 0, 0])

@@ -14,6 +14,7 @@ from tfdet.train.trainer import Trainer
 ON_THE_HOST = {
     "decode_image",  # a function of its own: it parses and decodes a file, which only a CPU can
     "ScaleAndTranslate",  # the antialiased resize, which shrinks the picture before it is copied over
+    "NonMaxSuppressionV5",  # Soft-NMS, whose few hundred boxes are on their way to the host anyway
     "StringFormat",  # these three make the text of a refusal
     "StringJoin",
     "AsString",

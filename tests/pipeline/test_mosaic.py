@@ -81,3 +81,12 @@ def test_a_rare_class_gets_more_than_its_share_of_cells():
     composer = Composer(records, ["common", "rare"], resolve({"augment.mosaic": 1}))
     others = [index for step in range(500) for index in composer.others(step, 0)]
     assert len(others) == 1500 and others.count(0) / 1500 == pytest.approx(10 / 209, abs=0.015)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (2, 900)])
+def test_pictures_of_awkward_sizes_can_be_composed(records, tmp_path, size):
+    Image.new("L", size, 255).save(path := tmp_path / "awkward.png")
+    awkward = [Record("", size, boxes, path) for boxes in ((), (Box("a", (0, 0, 1, 1)),), (Box("b", (0, 0, *size)),))]
+    for batch in batches([*awkward, records[0]], COMPOSED):
+        boxes = batch.objects.boxes[batch.objects.class_ids >= 0]
+        assert (boxes[:, 2:] > boxes[:, :2]).all() and (boxes[:, 2:] <= batch.images.pixels.shape[2:0:-1]).all()

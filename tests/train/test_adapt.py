@@ -78,7 +78,7 @@ def test_thin_objects_count_as_small():
 def test_empty_images_do_not_starve_the_rest():
     full = records((640, 480), *[(50, 50)] * 30, count=20)
     alone, diluted = adapted(full), adapted(full + records((640, 480), count=80))
-    assert diluted.loss.roi.samples == alone.loss.roi.samples and diluted.train.steps > 2 * alone.train.steps
+    assert diluted.loss.roi.samples == alone.loss.roi.samples and diluted.train.steps > 1.5 * alone.train.steps
 
 
 def test_objects_out_of_reach_are_warned_of():

@@ -33,7 +33,7 @@ from tfdet.train.trainer import StepResult
 
 # Each update adds 1 to the weight, which therefore counts them.
 SETTINGS = SMALL | {"train.steps": 12, "train.validations": 6, "train.learning_rate": 1, "train.momentum": 0}
-SETTINGS |= {"train.warmup_steps": 0, "train.decay": "step", "train.drops": []}
+SETTINGS |= {"train.warmup_steps": 0, "train.decay": "step", "train.drops": [], "train.average": 0}
 # By the weight: the share of the objects that is found, and how much of each box's width.
 SCRIPT = {2: (0.5, 1), 4: (1, 0.52)}
 

@@ -96,6 +96,8 @@ def test_awkward_images_train_in_one_trace_from_another_run(train, tiny_run, tmp
         "train.batch_size=1",
         "train.steps=5",
         "train.validations=1",
+        "augment.zoom=0",
+        "augment.mosaic=0",
     ]
     assert train(tmp_path / "run", "--init", tiny_run, *options, data=data) == 0
     counts, losses, traces = zip(*seen, strict=True)
@@ -110,7 +112,7 @@ def test_a_generated_split_is_recorded_and_a_diverging_run_is_stopped(train, tmp
         write_voc(tmp_path / "data", str(number), (64, 64), [(9, 9, 40, 40)])
     assert train(tmp_path / "run", "train.learning_rate=1e30", "train.validations=1", data=tmp_path / "data") == 1
     said = capsys.readouterr().err
-    assert re.search(r"step 2, on \d.png, \d.png, the loss \((rpn|roi)_.* was not finite. Nothing has been", said), said
+    assert re.search(r"step 2, on (\d.png, )+the loss \((rpn|roi)_.* was not finite. Nothing has been", said), said
     assert "clip_norm" not in said
     split = json.loads((tmp_path / "run/split.json").read_text())
     assert len(split["val"]) == 1 and sorted(split["train"] + split["val"]) == [f"{number}.png" for number in range(5)]

@@ -8,7 +8,11 @@ from tfdet.train.transfer import transfer
 def weights(classes, start, delta_sets=None):
     """Each column of the predictor holds its own number, counted from `start`."""
     made = {"backbone/stem/kernel": np.full(3, start), "rpn/objectness/bias": np.full(classes, start)}
-    for layer, columns in (("classes", classes + 1), ("probe", classes + 1), ("deltas", 4 * (delta_sets or classes + 1))):
+    for layer, columns in (
+        ("classes", classes + 1),
+        ("probe", classes + 1),
+        ("deltas", 4 * (delta_sets or classes + 1)),
+    ):
         made[f"predictor/{layer}/bias"] = start + np.arange(columns)
         made[f"predictor/{layer}/kernel"] = np.tile(start + np.arange(columns), (2, 1))
     return made

@@ -111,7 +111,7 @@ class RoISettings(Section):
     width: Count = 1024
     """The width of the box head's dense layers and attention."""
     probe: bool = False
-    """Add a linear classifier on each region's mean of C5 to the scores. Detectors that use other frames have none."""
+    """Add a linear classifier on each region's mean of C5 to the scores. DFF and FGFA have none."""
 
 
 class CascadeSettings(Section):
@@ -189,7 +189,7 @@ class ModelSettings(Section):
 
     @property
     def has_probe(self) -> bool:
-        return self.roi.probe and not self.temporal.uses_other_frames
+        return self.roi.probe and not self.uses_flow
 
     @property
     def uses_flow(self) -> bool:

@@ -221,7 +221,7 @@ class Loop:
                 self._epoch_values[name].append(value)
 
     def _note_skipped(self, step: int, fault: str) -> None:
-        images = some(record.image for record in self._batches.records_at(step - 1))
+        images = some(dict.fromkeys(record.image for record in self._batches.records_at(step - 1)))
         self._skipped_in_a_row.append(f"step {step}, on {images}, {fault} was not finite")
         if len(self._skipped_in_a_row) >= _MOST_SKIPPED_IN_A_ROW:
             self._unread.clear()

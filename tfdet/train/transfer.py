@@ -43,6 +43,8 @@ def transfer(
     say(f"Starting from {source}, which knows {len(kept)} of the {len(classes)} classes.")
     if parts := {"/".join(layer.split("/")[:2]) for layer in anew}:
         say(f"These layers differ from that run's and start anew: {some(sorted(parts))}.")
+    if "predictor/probe/kernel" in old.keys() - fresh.keys():
+        say("That run's probe has no place here, so the class scores must be learnt again in part.")
     return weights
 
 

@@ -17,6 +17,9 @@ CODE_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 # The length of a probe's input, which sets how fast it learns.
 _PROBE_GAIN = 20.0
 
+Probed = tuple[tf.Tensor, ...]
+"""The probe's logits [B, R, C + 1], if there is a probe."""
+
 
 class RoIFeatures(Part):
     """RoIAlign and the first dense layer: one vector per region."""
@@ -41,7 +44,7 @@ class RoIFeatures(Part):
     def pool(self, maps: list[tf.Tensor], boxes: tf.Tensor) -> tf.Tensor:
         """boxes [B, R, 4] -> [B * R, size, size, D]."""
         return pyramid_roi_align(
-            maps,
+            maps[: len(self.strides)],
             tf.reshape(boxes - box_ops.LAST_PIXEL if self.inclusive else boxes, [-1, 4]),
             tf.range(tf.shape(boxes)[0] * tf.shape(boxes)[1]) // tf.shape(boxes)[1],
             strides=self.strides,
@@ -77,11 +80,9 @@ class BoxPredictor(Part):
         self.deltas = Dense("deltas", inputs, 4 * self.delta_sets, spread=0.001).in_float32()
         self.probe = None if probe_inputs is None else Dense("probe", probe_inputs, columns, spread=0.001).in_float32()
 
-    def call(self, features: tf.Tensor, means: tf.Tensor | None = None) -> Predictions:
-        """features [B, R, D], and for the probe, means [B, R, E]."""
-        logits = self.classes(features)
-        if self.probe is not None:
-            logits += self.probe(_PROBE_GAIN * tf.math.l2_normalize(means, axis=2))
+    def call(self, features: tf.Tensor, probed: Probed = ()) -> Predictions:
+        """features [B, R, D], and what the stage's `probed` gives for the same regions."""
+        logits = sum(probed, self.classes(features))
         deltas = tf.reshape(self.deltas(features), [*shape_of(features)[:2], self.delta_sets, 4])
         deltas = tf.tile(deltas, [1, 1, self.columns // self.delta_sets, 1])
         return Predictions(logits, deltas)
@@ -138,10 +139,14 @@ class BoxStage(Part):
 
     def call(self, maps: list[tf.Tensor], boxes: tf.Tensor) -> Predictions:
         """boxes [B, R, 4]."""
-        strides = self.features.strides
-        features = self.features(maps[: len(strides)], boxes)
-        means = None if self.predictor.probe is None else region_means(maps[-1], boxes, strides[-1])
-        return self.predictor(features if self.head is None else self.head(features), means)
+        features = self.features(maps, boxes)
+        return self.predictor(features if self.head is None else self.head(features), self.probed(maps, boxes))
+
+    def probed(self, maps: list[tf.Tensor], boxes: tf.Tensor) -> Probed:
+        if self.predictor.probe is None:
+            return ()
+        means = region_means(maps[-1], boxes, self.features.strides[-1])
+        return (self.predictor.probe(_PROBE_GAIN * tf.math.l2_normalize(means, axis=2)),)
 
     def compute_losses(self, predictions: Predictions, samples: Samples) -> dict[str, tf.Tensor]:
         """Equation 1 of Girshick (2015), divided by the number of sampled regions."""

@@ -22,9 +22,9 @@ Predict = Callable[[list[tf.Tensor], Regions], Predictions]
 class RoIHeads(Part):
     """One `stage`, with the sampling before it and the NMS after it.
 
-    A temporal method that aggregates regions works inside that stage: it calls `refine`, the stage's `features` and
-    `predictor`, and `select`, and gives `compute_losses` its own `predict`. Other kinds of RoI heads put their further
-    stages before it, and so work with every temporal method.
+    A temporal method that aggregates regions works inside that stage: it calls `refine`, the stage's `features`,
+    `probed` and `predictor`, and `select`, and gives `compute_losses` its own `predict`. Other kinds of RoI heads
+    put their further stages before it, and so work with every temporal method.
     """
 
     in_stored_names = False

@@ -51,15 +51,16 @@ class RelationDetector(VideoDetector):
         maps, levels = self.first_stage(frame)
         proposals = self.rpn.propose(levels, frame.sizes, self.detect_top_k)
         rows = self._rows(maps.roi, self.roi_heads.refine(maps.roi, proposals, frame.sizes))
-        return without_batch(Encoded((rows, frame.sizes), rows.cut(0, self.rows)))
+        probed = self.roi_heads.stage.probed(maps.roi, rows.boxes)
+        return without_batch(Encoded((rows, frame.sizes, *probed), rows.cut(0, self.rows)))
 
     def initial_state(self) -> Nest:
         return self.aggregator.initial_state()
 
     def step(self, state: Nest, key: Encoded, window: Rows, pool: Rows) -> tuple[Found, Nest]:
-        (rows, sizes), window, pool = with_batch((key.key, window, pool))
+        (rows, sizes, *probed), window, pool = with_batch((key.key, window, pool))
         features, state = self.aggregator.step(state, rows, window, pool)
-        logits, deltas = self.roi_heads.stage.predictor(features)
+        logits, deltas = self.roi_heads.stage.predictor(features, tuple(probed))
         regions = Regions(rows.boxes, rows.valid)
         return without_batch(
             self.roi_heads.select(tf.nn.softmax(logits), deltas, regions, sizes, self.score_floor)
@@ -78,7 +79,7 @@ class RelationDetector(VideoDetector):
             both = self._rows(roi_maps, concat([sampled, own], axis=1))
             window = both.cut(count).by_frame(1).then(local)
             features = self.aggregator.train_features(both.cut(0, count), window, pool, memory)
-            return self.roi_heads.stage.predictor(features)
+            return self.roi_heads.stage.predictor(features, self.roi_heads.stage.probed(roi_maps, sampled.boxes))
 
         roi_losses = self.roi_heads.compute_losses(maps.roi, proposals, batch, predict)
         return self.rpn.compute_losses(levels, batch) | roi_losses
