@@ -3,4 +3,4 @@
 base: faster_rcnn
 train:
   rival: owlvit
-  effort: 1.4
+  effort: 1.3

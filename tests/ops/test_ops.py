@@ -195,9 +195,9 @@ def test_soft_nms_lowers_scores_by_overlap_within_a_group():
 
 def test_a_region_s_mean_weights_cells_by_their_area_in_it():
     maps = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
-    regions = [[[0, 0, 9, 7], [5, 3, 6, 10]], [[1, 1, 14, 2], [3, 3, 3, 3]]]
+    regions = [[[0, 0, 9, 7], [5, 3, 6, 10]], [[1, 1, 16, 2], [3, 3, 3, 3]]]
     # Cells of four pixels, each centred on its first.
-    pixels = maps.repeat(4, axis=1).repeat(4, axis=2)[:, 2:, 2:]
+    pixels = maps.repeat([2, 4, 6], axis=1).repeat([2, 4, 4, 6], axis=2)
     means = region_means(tf.constant(maps), tf.constant(regions, tf.float32), 4).numpy()
     for image, number in ((0, 0), (0, 1), (1, 0)):
         x0, y0, x1, y1 = regions[image][number]

@@ -118,3 +118,9 @@ def test_a_small_set_gets_the_steps_that_are_affordable_and_twice_as_many_in_16_
     assert steps(300, 320) * 320**2 == pytest.approx(steps(300, 416) * 416**2, rel=0.06)
     assert steps(300, 320, fast=True) == pytest.approx(2 * steps(300, 320), abs=50)
     assert steps(10, 320) == steps(10, 320, fast=True) < steps(300, 320) / 2
+
+
+def test_the_backbone_is_frozen_for_very_few_labels_unless_it_is_given_a_rate():
+    few, more = (records((640, 480), (50, 50), (90, 90), count=count) for count in (29, 30))
+    cases = adapted(few), adapted(more), adapted(few, train__backbone_rate=0.1), adapted(few, train__frozen_stages=0)
+    assert [settings.train.frozen_stages for settings in cases] == [5, 2, 2, 0]

@@ -75,13 +75,14 @@ def pyramid_roi_align(
 def region_means(features: tf.Tensor, boxes: tf.Tensor, stride: int) -> tf.Tensor:
     """features [B, H, W, D], boxes [B, R, 4] -> float32 [B, R, D]: the cells' mean, weighted by the area in the box.
 
-    A cell is centred on the pixel `stride` times its position. For one bin, a product is far cheaper than RoIAlign.
+    A cell is centred on the pixel `stride` times its position, and the last one reaches to the edge. For one bin, a
+    product is far cheaper than RoIAlign.
     """
 
     def shares(axis: int) -> tf.Tensor:
-        centres = tf.cast(tf.range(tf.shape(features)[2 - axis]) * stride, tf.float32)
-        low, high = boxes[..., axis, None], boxes[..., axis + 2, None]
-        lengths = tf.nn.relu(tf.minimum(high, centres + stride / 2) - tf.maximum(low, centres - stride / 2))
+        starts = (tf.cast(tf.range(tf.shape(features)[2 - axis]), tf.float32) - 0.5) * stride
+        ends = tf.concat([starts[1:], [math.inf]], axis=0)
+        lengths = tf.nn.relu(tf.minimum(boxes[..., axis + 2, None], ends) - tf.maximum(boxes[..., axis, None], starts))
         return lengths / tf.maximum(tf.reduce_sum(lengths, axis=2, keepdims=True), 1e-6)
 
     batch, cells = tf.shape(features)[0], tf.shape(features)[1] * tf.shape(features)[2]

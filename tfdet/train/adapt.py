@@ -34,9 +34,11 @@ _MOST_EXTRA, _AFFORDABLE_PIXELS = 4, 2.9e8
 # With this many objects per class or more, the backbone learns at this share of the rate.
 _AMPLE_OBJECTS, _BACKBONE_RATE = 500, 0.3
 _ADAMW_BACKBONE_RATE = 0.2
+# If the median class has fewer, it does not learn at all.
+_FEW_OBJECTS = 30
 _STEPS = (200, 90_000)
 _HEAD_SHOWINGS, _MOST_MIRRORED = 90, 150
-_PATIENCE = 2
+_PATIENCE = 3
 # Neighbouring frames are so alike that this many of them teach about as much as one photo.
 _FRAMES_PER_IMAGE = 4
 # Attention costs in proportion to the proposals, and a video has many frames to get through.
@@ -51,7 +53,10 @@ def adapt(given: Layer, records: Sequence[Record], fast: bool = False) -> dict[s
     chosen: dict[str, Any] = {}
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
-    for_rcnn = (_short_side, _long_side, levels, _anchors, _counts, partial(_schedule, fast=fast), _backbone_rate)
+    # A rate that is given is meant for a backbone that learns.
+    freezing = _nothing if "train.backbone_rate" in given else _freezing
+    schedule = partial(_schedule, fast=fast)
+    for_rcnn = (_short_side, _long_side, levels, _anchors, _counts, freezing, schedule, _backbone_rate)
     for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), _patience):
         chosen |= {key: value for key, value in choose(resolve(chosen, given), records).items() if key not in given}
     if "train.steps" in given:
@@ -180,6 +185,16 @@ def _worth(records: Sequence[Record]) -> float:
     )
 
 
+def _nothing(_: Settings, __: Sequence[Record]) -> Layer:
+    return {}
+
+
+def _freezing(settings: Settings, records: Sequence[Record]) -> Layer:
+    """With so few examples, the probe does best on ImageNet's own features, and a step takes half as long."""
+    counts = np.unique(_objects(records, [1] * len(records))[0], return_counts=True)[1]
+    return {"train.frozen_stages": 5} if settings.model.has_probe and np.median(counts) < _FEW_OBJECTS else {}
+
+
 def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Layer:
     factors = np.array(_input_factors(settings, records))
     pixels = float(np.mean(np.prod([record.size for record in records], axis=1) * factors**2))
@@ -188,7 +203,8 @@ def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Laye
     showings = _SHOWINGS * math.sqrt(with_objects * min(_REFERENCE_PIXELS / pixels, 1.5))
     showings *= min(images / with_objects, 10)  # Empty images take their turns too.
     if not settings.model.is_video:
-        showings = float(np.clip(_AFFORDABLE_PIXELS * (1 + fast) / pixels, showings, _MOST_EXTRA * showings))
+        affordable = _AFFORDABLE_PIXELS * (1 + fast) * (1 + (settings.train.frozen_stages == 5)) / pixels
+        showings = float(np.clip(affordable, showings, _MOST_EXTRA * showings))
     showings *= 4 if settings.model.backbone.weights is None and settings.model.backbone.norm == "group" else 1
     steps = settings.train.effort * max(showings, 3 * images) / settings.train.batch_size
     return {"train.steps": _round_up(float(np.clip(steps, *_STEPS)), 50)}

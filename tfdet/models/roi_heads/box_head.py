@@ -146,7 +146,8 @@ class BoxStage(Part):
         if self.predictor.probe is None:
             return ()
         means = region_means(maps[-1], boxes, self.features.strides[-1])
-        return (self.predictor.probe(_PROBE_GAIN * tf.math.l2_normalize(means, axis=2)),)
+        # Short vectors are not stretched, which would magnify their gradients.
+        return (self.predictor.probe(_PROBE_GAIN * tf.math.l2_normalize(means, axis=2, epsilon=1.0)),)
 
     def compute_losses(self, predictions: Predictions, samples: Samples) -> dict[str, tf.Tensor]:
         """Equation 1 of Girshick (2015), divided by the number of sampled regions."""
