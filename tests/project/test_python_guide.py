@@ -27,6 +27,8 @@ def names(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guide")
     write_images(folder / "shapes", count=16, size=(128, 96))
     default = recipes.read_yaml(recipes.shipped_recipes()["faster_rcnn"])
+    # So few weights, from scratch, need a higher rate and plain pictures to find anything in a hundred steps.
+    default |= {"train.learning_rate": 0.01, "augment.zoom": 0, "augment.mosaic": 0}
     (folder / "faster_rcnn.yaml").write_text(yaml.safe_dump(default | SMALL))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recipes, "_SHIPPED", folder)
@@ -38,7 +40,10 @@ def names(tmp_path_factory):
 
 
 def test_fit_drove_the_callbacks_and_evaluate_gives_what_the_command_writes(names):
-    assert [row["epoch"] for row in csv.DictReader(Path("log.csv").read_text().splitlines())] == ["0", "1", "2"]
+    rows = list(csv.DictReader(Path("log.csv").read_text().splitlines()))
+    assert [int(row["epoch"]) for row in rows] == list(range(len(rows)))
+    best = np.argmax([float(row["val_AP"]) for row in rows])
+    assert len(rows) == min(best + 3, 8)  # Two epochs after the best, or at the last validation.
     assert not evaluate(["runs/shapes", "--data", "shapes", "--split", "train", "--json", "scores.json"])
     scores = names["detector"].evaluate("shapes", split="train")
     assert scores == json.loads(Path("scores.json").read_text()) and scores["AP50"] > 0
