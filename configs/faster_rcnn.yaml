@@ -1,5 +1,5 @@
 # The small default: a ResNet-18 with a narrow pyramid, for a laptop and a few hundred images.
-# Input size, anchors, counts, the number of steps and how the backbone learns are left out, for the data to decide.
+# Input size, crops, anchors, counts, the number of steps and how the backbone learns are left out, for the data to decide.
 base: null
 adapt: true
 input:
@@ -28,7 +28,6 @@ train:
   decay: cosine
   clip_norm: 5
   average: 0.1
-  validations: 8
 detect:
   passes: 2
   score_floor: 0.01

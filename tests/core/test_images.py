@@ -130,12 +130,18 @@ def test_a_file_cut_short_is_named(tmp_path, format):
             function(tmp_path / "cut.jpg")
 
 
-@pytest.mark.parametrize("side", [8001, 10_000, 60_000])
+@pytest.mark.parametrize("side", [15_812, 60_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     file = bytearray(saved("BMP"))
     file[18:26] = side.to_bytes(4, "little") * 2
-    with pytest.raises(Error, match="64,000,000 pixels"):
+    with pytest.raises(Error, match="250,000,000 pixels"):
         images.probe(bytes(file))
+
+
+def test_a_picture_of_250_megapixels_is_within_the_limit():
+    file = bytearray(saved("BMP"))
+    file[18:26] = (20_000).to_bytes(4, "little") + (12_500).to_bytes(4, "little")
+    assert images.probe(bytes(file)).size == (20_000, 12_500)
 
 
 def test_images_are_found_in_natural_order(tmp_path):

@@ -55,6 +55,30 @@ def test_scores_by_class(page):
     assert "best at a threshold of 0.7: 0.667, with precision 1.000 and recall 0.500" in page.text_content()
 
 
+def test_scores_by_size():
+    small, large, other = (0, 0, 7, 7), (100, 0, 132, 32), (200, 0, 260, 60)
+    labels = [Record("a", (300, 99), (Box("cat", small), Box("cat", large), Box("dog", other)))]
+    # The first is under 32 pixels, and counts with the object that it found.
+    found = Box("cat", (100, 0, 130, 30), 0.8), Box("dog", (0, 30, 40, 70), 0.9), Box("cat", small, 0.2)
+    assert table(page_for(labels, [Record("a", (300, 99), found)], ["cat", "dog"]), "sizes")[1:] == [
+        ["under 8", "1", "1.000", "0.000", "0.000"],
+        ["32 to 64", "2", "0.250", "0.500", "0.500"],
+    ]
+
+
+def test_a_close_up_shows_a_speck_of_a_large_picture(tmp_path):
+    picture, speck = Image.new("RGB", (3000, 2000)), (2990, 1000, 3000, 1010)
+    picture.paste("white", speck)
+    picture.save(path := tmp_path / "large.png")
+    labels = [Record("large", picture.size, (Box("fly", speck),), path)]
+    page = page_for(labels, [Record("large", picture.size, tuple([Box("fly", A, 0.9)] * 9))], ["fly"])
+    captions = [it.text_content() for it in page.find_class("close-ups")[0].iter("figcaption")]
+    assert captions == ["Missed: fly, at 2990, 1000", *["False: fly, at 0, 0"] * 5]
+    source = page.xpath("//img[@alt='Close-up']/@src")[0]
+    close_up = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))
+    assert close_up.shape == (176, 176, 3) and close_up[76:100, 144:168].min() > 230 and close_up[120:].max() < 30
+
+
 def test_confusion_at_the_threshold(page):
     assert table(page, "confusion") == [
         ["", "cat", ODD, "background"],

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 import tfdet
+from tfdet.core.capacity import Capacity
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,7 @@ def test_reaching_the_limit_on_detections_is_said_once(capsys):
 
 def test_too_few_proposals_for_the_objects_is_said_once(capsys):
     class Crowded:
-        classes, threshold, max_proposals = ("dot",), 0.5, 8
+        classes, threshold, capacity = ("dot",), 0.5, Capacity(max_proposals=8)
 
         def predict(self, files):
             scores = [[0.9, 0.8, self.third, 0.1]]
@@ -69,9 +70,8 @@ def test_too_few_proposals_for_the_objects_is_said_once(capsys):
 
 def test_a_run_and_its_export_know_their_proposals_and_only_the_run_has_a_model(detector, tiny_export):
     exported = tfdet.load(tiny_export)
-    assert (
-        detector._backend.max_proposals == exported._backend.max_proposals == detector.model.settings.detect.proposals
-    )
+    assert detector._backend.capacity == exported._backend.capacity
+    assert exported._backend.capacity.max_proposals == detector.model.settings.detect.proposals
     with pytest.raises(tfdet.Error, match="no Keras model"):
         exported.export("again")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tfdet.config import flatten, load_recipe, resolve
-from tfdet.core.geometry import first_cell_anchors, resize_factor
+from tfdet.core.geometry import first_cell_anchors
 from tfdet.core.records import Box, Record
 from tfdet.train.adapt import adapt, doubts, usual_anchors
 
@@ -30,7 +30,35 @@ def test_a_rare_small_class_counts():
 
 def test_objects_that_stay_tiny_get_a_finer_level():
     settings = adapted(records((4000, 3000), (40, 40)))
-    assert (settings.input.min_size, settings.model.neck.strides[0]) == (800, 4)
+    assert (settings.input.min_size, settings.input.tile, settings.model.neck.strides[0]) == (800, 0, 4)
+
+
+@pytest.mark.parametrize("given", [{}, {"input.tile": "auto"}])
+def test_objects_that_a_whole_picture_would_lose_get_crops(given):
+    chosen = adapt(RECIPE | given, records((4000, 3000), (26, 26)))
+    assert (chosen["input.tile"], chosen["input.min_size"]) == (768, 384)
+
+
+def test_crops_have_room_for_the_large_objects_and_hardly_enlarge_the_small():
+    sizing = adapted(records((4000, 3000), (5, 5), (200, 160))).input
+    assert (sizing.min_size, sizing.tile) == (608, 405)
+
+
+@pytest.mark.parametrize("given", [{"input__tile": 0}, {"input__min_size": 512}, {"model__type": "mega"}])
+def test_crops_are_not_chosen_against_what_is_given(given):
+    assert adapted(records((4000, 3000), (26, 26)), **given).input.tile == 0
+
+
+def test_a_tile_that_is_given_gets_an_input_size_for_its_objects():
+    assert adapted(records((4000, 3000), (48, 48)), input__tile=1024).input.min_size == 512
+
+
+def test_counts_are_for_a_tile_and_dear_validations_are_fewer():
+    boxes = tuple(Box("a", (x, y, x + 13, y + 13)) for x in range(0, 3000, 100) for y in range(0, 3000, 100))
+    data = [Record(str(number), (3000, 3000), boxes) for number in range(20)]
+    few, many = (adapt(RECIPE, data, validated=data[:count]) for count in (1, 20))
+    assert (few["detect.max_detections"], few["detect.proposals"]) == (100, 300)
+    assert (few["train.validations"], many["train.validations"]) == (8, 2)
 
 
 def test_a_crowded_image_is_not_capped():
@@ -65,7 +93,7 @@ def test_anchors_cover_whatever_shapes_the_objects_have(seed):
     cells = np.concatenate(first_cell_anchors(anchors.sizes, anchors.ratios, settings.model.neck.strides, "centred"))
     shapes, objects = (
         cells[:, 2:] - cells[:, :2],
-        sides[:, None] * resize_factor(size, sizing.min_size, sizing.max_size),
+        sides[:, None] * sizing.factor(size),
     )
     shared = np.minimum(shapes, objects).prod(axis=2)
     assert np.mean((shared / (shapes.prod(axis=1) + objects.prod(axis=2) - shared)).max(axis=1) > 0.5) >= 0.9
@@ -84,7 +112,9 @@ def test_empty_images_do_not_starve_the_rest():
 def test_objects_out_of_reach_are_warned_of():
     usual, specks = records((640, 480), (50, 50)), records((4000, 3000), (16, 16))
     assert doubts(adapted(usual), usual) == []
-    assert "only 4.3 pixels" in doubts(adapted(specks), specks)[0]
+    assert doubts(adapted(specks), specks) == []
+    (doubt,) = doubts(adapted(specks, input__tile=0), specks)[:1]
+    assert "only 4.3 pixels" in doubt and "input.tile" in doubt
     (doubt,) = doubts(adapted(usual, model__anchors__sizes=[200, 300, 400]), usual)
     assert doubt.startswith("100% of the objects resemble no anchor")
 

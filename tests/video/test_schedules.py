@@ -18,7 +18,7 @@ WINDOW, POOL, SPAN = 5, 3, 12
 class Reporter:
     """Its scores are the number of steps so far, then the key frame's number, the window's and the pool's."""
 
-    window, pool, max_proposals = WINDOW, POOL, None
+    window, pool = WINDOW, POOL
     settings, classes, threshold = resolve({"video.span": SPAN, "input.min_size": 32}), ("any",), 0.5
 
     def encode(self, frame):

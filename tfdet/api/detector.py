@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from tfdet.core.arguments import Paths, as_path, as_paths, as_settings, naming_files
-from tfdet.core.backend import Backend, Outputs, VideoBackend
+from tfdet.core.backend import BUSIEST_TILE, Backend, Outputs, VideoBackend
+from tfdet.core.capacity import Capacity
 from tfdet.core.console import warn
 from tfdet.core.detections import Detections, from_outputs
 from tfdet.core.errors import Error
@@ -26,9 +27,6 @@ if TYPE_CHECKING:
 
 Size = tuple[int, int]
 T = TypeVar("T")
-
-# Each object takes several proposals. On mosaics, a tenth or more of the objects were lost below this many for each.
-_PROPOSALS_PER_OBJECT = 4
 
 
 class Source(NamedTuple):
@@ -230,26 +228,16 @@ class Detector:
     def _row(self, outputs: Outputs, row: int, size: Size) -> Detections:
         try:
             found = from_outputs(outputs, row, self._backend.classes, size)
+            busiest = int(outputs[BUSIEST_TILE][row]) if BUSIEST_TILE in outputs else None
         except (LookupError, TypeError, ValueError) as error:
             raise Error(f"The model's reply is not that of a tfdet export: {error!r}.") from error
-        self._report_limits(len(found.above(self.threshold)), len(outputs["scores"][row]))
+        capacity, objects = getattr(self._backend, "capacity", Capacity()), len(found.above(self.threshold))
+        for kind, message in capacity.warnings(size, objects, len(outputs["scores"][row]), busiest):
+            self._warn_once(kind, message)
         if self._only is None:
             return found
         ids = np.array([self._only.get(label, -1) for label in found.labels], np.int32)
         return replace(found, class_ids=ids)[ids >= 0]
-
-    def _report_limits(self, objects: int, max_detections: int) -> None:
-        if objects == max_detections > 1:
-            reason = f"An image reached the limit of {objects} objects. Raise detect.max_detections to get the rest."
-            self._warn_once("max-detections", reason)
-        elif (
-            proposals := getattr(self._backend, "max_proposals", None)
-        ) and objects * _PROPOSALS_PER_OBJECT > proposals:
-            self._warn_once(
-                "max-proposals",
-                f"An image reached the limit of {proposals} proposals, which are too few for its {objects} objects or "
-                "more. Raise detect.proposals and detect.candidates to get the rest.",
-            )
 
     def _warn_once(self, kind: str, message: str) -> None:
         if self._warns and kind not in self._warned:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from tfdet.client.address import Address
 from tfdet.client.errors import CallFailed, NotServed, Unreachable
 from tfdet.core.backend import Outputs
+from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import Limits
 from tfdet.core.errors import Error
 from tfdet.core.refusals import reason
@@ -52,7 +53,7 @@ class Description(NamedTuple):
     threshold: float
     limits: Limits | None  # None for an image model
     read_at: float
-    max_proposals: int | None = None
+    capacity: Capacity
 
 
 class Caller:
@@ -85,7 +86,7 @@ class Caller:
                 raise Unreachable(f"{self.address} was exported by a newer tfdet. Upgrade tfdet to call it.")
             limits = Limits.read(facts) if facts["kind"] == "video" else None
             classes, threshold = tuple(facts["classes"]), float(facts["threshold"])
-            return Description(classes, threshold, limits, time.monotonic(), int(facts.get("max_proposals") or 0))
+            return Description(classes, threshold, limits, time.monotonic(), Capacity.read(facts))
         except (LookupError, TypeError, ValueError):
             raise self.foreign("its description cannot be read") from None
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from tfdet.client.caller import Caller, Description, Inputs
 from tfdet.client.errors import NotServed, Unreachable
 from tfdet.core.backend import Outputs
+from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import ChunkedVideo, Version
 
 # Seconds for which a description is trusted. Servers look for a new version this often.
@@ -30,8 +31,8 @@ class _Served:
         return self._description.threshold
 
     @property
-    def max_proposals(self) -> int | None:
-        return self._description.max_proposals
+    def capacity(self) -> Capacity:
+        return self._description.capacity
 
     def close(self) -> None:
         self._caller.close()

@@ -23,7 +23,9 @@ class DetectSettings(Section):
     soft_nms: Amount = 0.0
     """Then each better detection of its class multiplies a detection's score by exp(-IoU² / this); 0 is off."""
     max_detections: Count = 100
-    """The most detections per image."""
+    """The most detections per image, or with `input.tile`, per tile."""
+    max_merged: Count = 5000
+    """With `input.tile`, the most detections per image from an export or a Keras model. A run has no such limit."""
 
 
 class VideoSettings(Section):

@@ -1,10 +1,15 @@
 """The settings for reading labels and preparing pictures: `data.*`, `input.*` and `augment.*`."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from tfdet.config.section import Count, Fraction, Section
+from tfdet.config.section import Count, Fraction, Positive, Section
+from tfdet.core.geometry import resize_factor
+from tfdet.core.pixel_limits import GRAPH_PIXELS, USUAL_PIXELS
+
+_LEAST_TILE = 32
 
 
 class DataSettings(Section):
@@ -38,6 +43,34 @@ class InputSettings(Section):
     """Round both sides down; round the short side first and the pixels to 8 bits; or stretch to a square in 8 bits."""
     bucket: Count = 1
     """Training batches are padded to a multiple of this many pixels, so that a GPU sees few shapes."""
+    tile: Annotated[int, Field(ge=0, le=10**6)] | Literal["auto"] = 0
+    """Train on crops and detect in tiles of this side, resized to `min_size`; 0 is off, and `auto` keeps the scale."""
+    trained_scale: Positive | None = None
+    """What training resized the median picture by. Training records it, and `tile=auto` keeps to it."""
+    max_pixels: Annotated[int, Field(ge=10**5, le=GRAPH_PIXELS)] = USUAL_PIXELS
+    """An export refuses a picture that has more."""
+
+    @field_validator("tile", mode="wrap")
+    @classmethod
+    def _is_a_side(cls, value: Any, read: ValidatorFunctionWrapHandler) -> Any:
+        with suppress(ValidationError):
+            if (tile := read(value)) in (0, "auto") or tile >= _LEAST_TILE:
+                return tile
+        raise ValueError(f"it must be `auto`, 0 for no tiles, or a side from {_LEAST_TILE} to 1,000,000 pixels")
+
+    @property
+    def tile_side(self) -> int:
+        """In detection."""
+        return max(round(self.min_size / (self.trained_scale or 1)), _LEAST_TILE) if self.tile == "auto" else self.tile
+
+    @property
+    def crop_side(self) -> int:
+        """In training, where `auto` leaves the pictures whole."""
+        return 0 if self.tile == "auto" else self.tile
+
+    def factor(self, size: tuple[int, int]) -> float:
+        """What training multiplies the sides of such a picture by, before augmentation."""
+        return self.min_size / self.crop_side if self.crop_side else resize_factor(size, self.min_size, self.max_size)
 
 
 class AugmentSettings(Section):

@@ -4,9 +4,9 @@ The defaults are those of the standard ResNet-50 FPN detector, and they never ch
 later key must keep its meaning. The small default that `train` uses is the recipe `configs/faster_rcnn.yaml`.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tfdet.config.detection import DetectSettings, VideoSettings
 from tfdet.config.inputs import AugmentSettings, DataSettings, InputSettings
@@ -14,6 +14,7 @@ from tfdet.config.model import ModelSettings
 from tfdet.config.parts import SupportCounts
 from tfdet.config.section import Section
 from tfdet.config.training import LossSettings, TrainSettings
+from tfdet.core.capacity import Capacity
 
 
 class Settings(Section):
@@ -38,6 +39,24 @@ class Settings(Section):
     def supports(self) -> SupportCounts:
         """How many frames training draws for each key frame."""
         return self.model.temporal.supports(self.train.supports, self.video)
+
+    @property
+    def capacity(self) -> Capacity:
+        sizing, detect = self.input, self.detect
+        proposals = detect.proposals if self.model.is_rcnn else None
+        if sizing.tile:
+            return Capacity(proposals, max_tile_detections=detect.max_detections)
+        usual = round((sizing.max_size / (sizing.trained_scale or 1)) ** 2)
+        return Capacity(proposals, usual_pixels=None if self.model.is_video else usual)
+
+    @model_validator(mode="after")
+    def _only_images_have_tiles(self) -> Self:
+        if self.input.tile and self.model.is_video:
+            raise ValueError(
+                f"input.tile is for image models, and {self.model.type} is a video model. "
+                "The recipe faster_rcnn trains on clips too, and tiles each frame."
+            )
+        return self
 
     def has_effect(self, key: str) -> bool:
         """False for a `video.*` setting that this detector does not read."""

@@ -1,13 +1,16 @@
 """What a run, an export and a served model have in common. `tfdet.Detector` wraps either kind of backend.
 
 Files are JPEG, PNG, BMP, GIF or WebP, and outputs are those of `serving_default`. A refusal raises `Error`.
-A backend may also have `max_proposals`, its Keras `model`, and `remote` if files should be sent compactly.
+A backend may also have a `capacity`, its Keras `model`, and `remote` if files should be sent compactly.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 Outputs = Mapping[str, Any]
+
+BUSIEST_TILE = "busiest_tile"
+"""An output of a model with tiles: the most detections in any one of them that reach the suggested threshold."""
 
 
 class _Model(Protocol):

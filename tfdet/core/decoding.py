@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from tfdet.core.errors import Error
-from tfdet.core.images import MAX_PIXELS
+from tfdet.core.pixel_limits import USUAL_PIXELS
 
 USUAL_RATE = Fraction(25)
 # Seconds between two reads from a camera that has no frame ready.
@@ -40,8 +40,8 @@ class Decoder:
             raise Error(f"{name} holds no video, or it is damaged or cut short.")
         if stream.codec_context is None:
             raise Error(f"{name} uses a codec that PyAV cannot decode. Convert it to H.264.")
-        if stream.width * stream.height > MAX_PIXELS:
-            raise Error(f"{name} is {stream.width}x{stream.height}, more than {MAX_PIXELS:,} pixels. Shrink it.")
+        if stream.width * stream.height > USUAL_PIXELS:
+            raise Error(f"{name} is {stream.width}x{stream.height}, more than {USUAL_PIXELS:,} pixels. Shrink it.")
         self.container, self.stream, self.name = container, stream, name
         self.rate = stream.guessed_rate or stream.average_rate or USUAL_RATE
         self.lost, self.cut, self.reached = 0, False, 0.0

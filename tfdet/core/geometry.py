@@ -10,6 +10,13 @@ from tfdet.core.errors import Error
 
 AnchorStyle = Literal["centred", "torchvision", "caffe"]
 
+TILE_OVERLAP = 0.2
+"""Neighbouring tiles share at least this much of their side."""
+TILE_STEP = 4
+"""Each level's tiles are this many times as wide as those of the level before."""
+LARGE_IN_TILE = 0.5
+"""An object that is longer than this share of a tile is looked for on the next level too."""
+
 
 def resize_factor(size: tuple[int, int], min_size: int, max_size: int) -> float:
     """What an image's sides are multiplied by on the way into the network."""

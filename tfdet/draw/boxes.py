@@ -10,6 +10,8 @@ from tfdet.draw.colours import Colour, class_colour, ink_on, track_colour
 from tfdet.draw.fonts import caption_font
 
 _SMALLEST_TEXT = 11
+# A caption's height as a share of its object's size, and an outline's width as a share of that.
+_TEXT, _LINE = 0.3, 0.15
 # A picture whose longer side is below this is enlarged, or the captions would hide it.
 _SMALLEST_SIDE = 320
 
@@ -25,13 +27,13 @@ def draw_record(
     """An RGB copy of the upright `image` with the boxes on it. It may be a resized one: the boxes follow.
 
     A box with a remark has it in its caption, and a heavier outline. With `by_track`, a box has its track's
-    colour in place of its class's, and its track's number in its caption.
+    colour in place of its class's, and its track's number in its caption. In a picture that has been shrunk, a box
+    that is smaller than any caption has none.
     """
     remarks = remarks or {}
     picture = image.convert("RGB")
     pen = ImageDraw.Draw(picture)
     extent = (picture.width * picture.height) ** 0.5
-    line, text_size = max(1, round(extent / 300)), max(_SMALLEST_TEXT, round(extent / 45))
     # The best detection is drawn last, and every caption after every outline, so that they stay on top.
     boxes = sorted(record.boxes or (), key=lambda box: (box in remarks, box.score or 0.0))
     colours = [track_colour(box.track) if by_track else class_colour(box.label, classes) for box in boxes]
@@ -39,10 +41,13 @@ def draw_record(
         (box, _corners(box, record.size, picture.size), colour) for box, colour in zip(boxes, colours, strict=True)
     ]
     for box, (x0, y0, x1, y1), colour in placed:
+        line = max(1, round(_text_size((x0, y0, x1, y1), extent) * _LINE))
         width = min(2 * line if box in remarks else line, max(1, min(x1 - x0, y1 - y0) // 4))
         pen.rectangle((x0, y0, x1, y1), outline=colour, width=width)
     for box, corners, colour in placed:
-        name, font = caption_font(box.label, text_size)
+        if picture.width < record.size[0] and max(corners[2] - corners[0], corners[3] - corners[1]) < _SMALLEST_TEXT:
+            continue
+        name, font = caption_font(box.label, _text_size(corners, extent))
         if by_track and box.track is not None:
             name = f"#{box.track}" if len(classes) == 1 else f"#{box.track} {name}"  # Short, for crowds.
         _draw_caption(pen, picture.size, name + _details(box, remarks.get(box)), font, corners, colour)
@@ -53,6 +58,12 @@ def enlarged(image: Image.Image) -> Image.Image:
     """By a whole factor, if it is too small to draw on."""
     factor = -(-_SMALLEST_SIDE // max(image.size))
     return image.resize((image.width * factor, image.height * factor), Image.Resampling.NEAREST)
+
+
+def _text_size(corners: Sequence[int], extent: float) -> int:
+    """It follows the object's size, up to what suits a picture whose mean side is `extent`."""
+    x0, y0, x1, y1 = corners
+    return max(_SMALLEST_TEXT, round(min(_TEXT * ((x1 - x0) * (y1 - y0)) ** 0.5, extent / 45)))
 
 
 def _details(box: Box, remark: str | None) -> str:

@@ -10,7 +10,6 @@ from google.protobuf.text_encoding import CEscape
 from tfdet.config import Settings, to_yaml
 from tfdet.core.chunking import Limits
 from tfdet.core.files import write_json, write_text
-from tfdet.core.images import MAX_PIXELS
 from tfdet.models.convolutions import WinogradConv
 from tfdet.models.detector import DetectionModel
 from tfdet.models.weights import walk
@@ -20,17 +19,19 @@ from tfdet.runs.exports import DESCRIPTION_FILE, FORMAT
 
 
 def describe(inference: Inference | VideoInference, trained: Settings) -> dict[str, Any]:
+    sizing, detect = inference.settings.input, inference.settings.detect
     description = {
         "format": FORMAT,
         "kind": "image",
         "classes": list(inference.classes),
         "threshold": inference.threshold,
-        "score_floor": inference.settings.detect.score_floor,
-        "max_detections": inference.settings.detect.max_detections,
-        "max_proposals": inference.max_proposals,
+        "score_floor": detect.score_floor,
+        "max_detections": detect.max_merged if sizing.tile else detect.max_detections,
+        "tile": sizing.tile_side,
+        **inference.capacity._asdict(),
         "precision": inference.settings.precision,
         "convolution": convolution_of(inference.model),
-        "max_pixels": MAX_PIXELS,
+        "max_pixels": sizing.max_pixels,
     }
     if isinstance(inference, VideoInference):
         window = inference.model.window

@@ -65,7 +65,9 @@ def compare(servable: Servable, inference: Inference | VideoInference, files: Se
     with using_floor(inference.model, 0.0):
         expected = _ask_run(inference, files)
     try:
-        compared = agreeing({}, inference.settings.detect.score_floor + tolerance.score)
+        # With tiles it does not, since a faint piece of an object may be joined to a better one.
+        least = inference.settings.detect.score_floor + tolerance.score
+        compared = [0] if inference.settings.input.tile else agreeing({}, least)
         if not all(compared):
             # Two empty answers would agree whatever was wrong, so ask the same graph for everything that it has.
             for name in expected:
@@ -83,7 +85,10 @@ def compare(servable: Servable, inference: Inference | VideoInference, files: Se
 
 def _ask_run(inference: Inference | VideoInference, files: Sequence[bytes]) -> Replies:
     if not isinstance(inference, VideoInference):
-        return {"serving_default": [inference.predict(files)]}
+        outputs = inference.predict(files)
+        if inference.settings.input.tile:
+            outputs["num_detections"] = np.minimum(outputs["num_detections"], inference.settings.detect.max_merged)
+        return {"serving_default": [outputs]}
     # Called eagerly, the schedulers share one trace of the network. Traced, each would optimise a copy of it.
     frames = tf.constant(files)
     with explaining("video.window, or input.min_size and input.max_size"):

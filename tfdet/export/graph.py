@@ -61,7 +61,7 @@ def _images(inference: Inference) -> Any:
 def _object_detection_api(inference: Inference, category_ids: Sequence[int]) -> Any:
     given, images = _input("input_tensor", tf.uint8, [None, None, None, 3], "(batch, height, width, 3)")
     _, height, width, _ = tf.unstack(tf.shape(images))
-    found = inference.detect_pixels(require_size(images, width, height))
+    found = inference.detect_pixels(require_size(images, width, height, inference.settings.input.max_pixels))
     outputs = {
         "detection_boxes": y_first(found["boxes"]) / tf.cast([height, width] * 2, tf.float32),
         "detection_scores": found["scores"],

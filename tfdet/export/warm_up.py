@@ -1,6 +1,7 @@
 """The requests that a server replays before it offers a version, so that no caller waits for the graph's set-up."""
 
 import io
+import math
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,10 +19,13 @@ from tfdet.core.images import find_images, open_upright
 from tfdet.data.demo import write_images
 from tfdet.runs.servable import WARM_UP_FILE
 
+_MOST_HEIGHT = 1500
+
 
 def sample_images(sizing: InputSettings) -> list[bytes]:
-    """Generated JPEG files of more than one size. The first has the size that the network gives a 4:3 photo."""
-    height = min(sizing.min_size, sizing.max_size * 3 // 4)
+    """Generated JPEG files of more than one size. The first is a 4:3 photo at the network's size, or two tiles."""
+    height = min(sizing.tile_side, _MOST_HEIGHT) if sizing.tile else min(sizing.min_size, sizing.max_size * 3 // 4)
+    height = min(height, math.isqrt(sizing.max_pixels * 3 // 4))
     with tempfile.TemporaryDirectory() as folder:
         write_images(Path(folder), count=3, size=(height * 4 // 3, height))
         return [path.read_bytes() for path in find_images(folder)[::2]]

@@ -37,16 +37,16 @@ def class_curves(matches: Sequence[ImageMatch], classes: Sequence[str]) -> dict[
     for image in matches:
         for box, score, outcome in zip(image.detections, image.scores.tolist(), image.outcomes.tolist(), strict=True):
             rows[box.label].append((score, outcome))
-    return {name: _curve(rows[name], objects[name]) for name in classes}
+    return {name: curve_of(rows[name], objects[name]) for name in classes}
 
 
 def pooled_curve(matches: Sequence[ImageMatch]) -> Curve:
     """One curve for all classes together, so each object weighs the same."""
     rows = [row for image in matches for row in zip(image.scores.tolist(), image.outcomes.tolist(), strict=True)]
-    return _curve(rows, sum(is_required(label) for image in matches for label in image.labels))
+    return curve_of(rows, sum(is_required(label) for image in matches for label in image.labels))
 
 
-def _curve(rows: Sequence[tuple[float, int]], objects: int) -> Curve:
+def curve_of(rows: Sequence[tuple[float, int]], objects: int) -> Curve:
     scores, outcomes = np.array(rows, np.float64).reshape(-1, 2).T
     order = np.argsort(-scores, kind="stable")
     order = order[outcomes[order] != Outcome.IGNORED]

@@ -12,6 +12,7 @@ from tfdet.core.errors import Error
 from tfdet.metrics.threshold import FALLBACK_THRESHOLD
 from tfdet.models.sizing import as_batch_of_one, to_input, to_original
 from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Images
+from tfdet.models.tiling import detect_tiles
 from tfdet.models.weights import initialise, walk
 from tfdet.ops.rows import without_batch
 
@@ -21,9 +22,6 @@ class DetectionModel(keras.Model):
 
     `settings` and `classes` are what the model was built from, and is built from again when it is loaded.
     """
-
-    max_proposals: int | None = None
-    """How many regions of an image it looks at, if that is a setting."""
 
     exports_constants = True
     """An export holds the weights as constants, which is faster, and takes many times their size in memory."""
@@ -123,6 +121,8 @@ class DetectionModel(keras.Model):
 
 def detect_original(model: DetectionModel, original: tf.Tensor) -> Found:
     """One image [H, W, 3] -> its objects, in its own pixels."""
+    if model.settings.input.tile:
+        return detect_tiles(model, original).best(model.settings.detect.max_merged)
     images = as_batch_of_one(to_input(original, model.settings.input))
     return to_original(without_batch(model.detect(images)), images.sizes[0], tf.shape(original)[:2])
 

@@ -35,7 +35,6 @@ class FasterRCNN(TrainableModel):
         super().__init__(parts.settings, parts.classes)
         self.backbone, self.neck, self.rpn, self.roi_heads = parts.backbone, parts.neck, parts.rpn, parts.roi_heads
         self.train_top_k, self.detect_top_k = parts.train_top_k, parts.detect_top_k
-        self.max_proposals = self.detect_top_k.post_nms_top_k
 
     def compute_losses(self, batch: Batch, training: bool = True) -> Losses:
         return self.losses_from(*self.first_stage(batch.images, training), batch)

@@ -7,8 +7,13 @@ from tfdet.models.structures import Found, Images
 from tfdet.ops.boxes import clip, rescale
 from tfdet.ops.resize import input_size, resize
 
+_GREY = 128
+
 
 def size_for(original_size: tf.Tensor, sizing: InputSettings, scale: float | tf.Tensor = 1) -> tf.Tensor:
+    """Of the whole picture."""
+    if sizing.crop_side:
+        return _scaled(original_size, scale * sizing.min_size / sizing.crop_side)
     return input_size(original_size, sizing.min_size * scale, sizing.max_size * scale, sizing.rounding)
 
 
@@ -16,6 +21,22 @@ def to_input(original: tf.Tensor, sizing: InputSettings, size: tf.Tensor | None 
     """[H, W, 3] -> float32 [h, w, 3], at `size` or else at the size that suits it."""
     size = size_for(tf.shape(original)[:2], sizing) if size is None else size
     return resize(original, size, sizing.antialias, sizing.rounding)
+
+
+def tile_input(pixels: tf.Tensor, sizing: InputSettings, side: tf.Tensor) -> Images:
+    """A tile [H, W, 3], resized so that the length `side` becomes `min_size`, however much of that it fills."""
+    size = _scaled(tf.shape(pixels)[:2], sizing.min_size / side)
+    # Always filtered: a coarse level shrinks a picture far more than the model's own resizing was meant to.
+    image = resize(pixels, size, True, sizing.rounding)
+    if sizing.rounding == "owlvit":
+        spare = sizing.min_size - size
+        image = tf.pad(image, [[0, spare[0]], [0, spare[1]], [0, 0]], constant_values=_GREY)
+        image = tf.ensure_shape(image, [sizing.min_size, sizing.min_size, 3])
+    return Images(image[None], size[None])
+
+
+def _scaled(size: tf.Tensor, factor: float | tf.Tensor) -> tf.Tensor:
+    return tf.maximum(tf.cast(tf.round(tf.cast(size, tf.float32) * factor), tf.int32), 1)
 
 
 def to_original(found: Found, size: tf.Tensor, original_size: tf.Tensor) -> Found:

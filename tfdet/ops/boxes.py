@@ -23,6 +23,18 @@ def area(boxes: tf.Tensor) -> tf.Tensor:
     return (x1 - x0) * (y1 - y0)
 
 
+def intersection(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """What each box shares with its counterpart, as a box. It has no area if they are apart."""
+    low = tf.maximum(first[..., :2], second[..., :2])
+    return tf.concat([low, tf.maximum(low, tf.minimum(first[..., 2:], second[..., 2:]))], axis=-1)
+
+
+def hull(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """The least box around each box and its counterpart."""
+    low, high = tf.minimum(first[..., :2], second[..., :2]), tf.maximum(first[..., 2:], second[..., 2:])
+    return tf.concat([low, high], axis=-1)
+
+
 def pairwise_intersection(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """[N, 4], [M, 4] -> areas [N, M]."""
     ax0, ay0, ax1, ay1 = tf.unstack(first[:, None], 4, axis=-1)

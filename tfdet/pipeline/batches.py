@@ -1,5 +1,6 @@
 """The training batches. Each is a function of the seed and its step, whatever came before it."""
 
+import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from tfdet.config import Settings
 from tfdet.core.console import progress
 from tfdet.core.errors import Error
 from tfdet.core.images import encode, open_upright
+from tfdet.core.pixel_limits import USUAL_PIXELS
 from tfdet.core.records import Record
 from tfdet.core.refusals import reason
 from tfdet.core.words import some
@@ -21,7 +23,7 @@ from tfdet.models.sizing import size_for, to_input
 from tfdet.models.structures import IGNORE_REGION, PADDING, Batch, Images, Objects
 from tfdet.ops.boxes import rescale
 from tfdet.pipeline.augment import augment, jitter
-from tfdet.pipeline.decode import decode_image
+from tfdet.pipeline.decode import decode_image, decode_local
 from tfdet.pipeline.mosaic import Composer, Source
 from tfdet.pipeline.order import plan_batches
 from tfdet.pipeline.supports import draw_supports
@@ -46,7 +48,8 @@ class TrainingBatches:
         self._plan = plan_batches(sizes, settings.train.batch_size, settings.train.steps, settings.seed)
         self._supports = sum(settings.supports)
         self._unpacked: dict[Path, dict[int, Path]] = {}
-        composes = settings.augment.zoom or settings.augment.mosaic
+        is_large = max(map(math.prod, sizes)) > USUAL_PIXELS
+        composes = settings.augment.zoom or settings.augment.mosaic or settings.input.crop_side or is_large
         self._composer = Composer(records, classes, settings) if composes else None
 
     def records_at(self, step: int) -> list[Record]:
@@ -89,6 +92,8 @@ class TrainingBatches:
     def _size_at(self, step: tf.Tensor, original_size: tf.Tensor) -> tf.Tensor:
         """The whole batch shares one scale, since it would be padded to its largest image anyway."""
         settings = self.settings
+        if settings.input.crop_side:
+            original_size = tf.minimum(original_size, settings.input.crop_side)
         size = size_for(original_size, settings.input, jitter(tf.stack([settings.seed, step]), settings.augment.scale))
         # A frame that is composed may have any size. With few sizes and no padding, a step is a quarter shorter.
         return size if self._composer is None else tf.maximum((size + _FRAME_STEP // 2) // _FRAME_STEP, 1) * _FRAME_STEP
@@ -185,7 +190,7 @@ def read_batch(feed: Iterator[Batch], batches: TrainingBatches, step: int) -> Ba
         files = [path for slot in batches.slots for path in batches.files_at(step, slot)]
         for path in files:
             try:
-                decode_image(encode(path, compact=False)[0])
+                decode_local(encode(path, compact=False)[0], False)
                 open_upright(path)
             except tf.errors.OpError as refusal:
                 raise Error(f"{path} cannot be read: {reason(refusal)}") from error

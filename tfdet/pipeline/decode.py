@@ -4,25 +4,27 @@ Each format's size is read from its header and checked before any pixel is decod
 shown the first frame alone, since it would otherwise unpack them all.
 """
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
 import tensorflow as tf
 
-from tfdet.core.images import MAX_PIXELS
+from tfdet.core.errors import Error
+from tfdet.core.images import open_upright, probe
 from tfdet.core.images.jpeg import END_MARKER, OTHER_ENDING, SCAN_MARKER
 from tfdet.core.images.pixels import NARROW_RANGE
+from tfdet.core.pixel_limits import USUAL_PIXELS
 from tfdet.core.refusals import DAMAGED, PLACE, reason
 from tfdet.pipeline.headers import bytes_at, fields, jpeg_orientation, length_of, piece, split, walk
 
-__all__ = ["decode_image", "decode_now", "reason", "require", "require_size", "with_places"]
+__all__ = ["decode_image", "decode_local", "decode_now", "reason", "require", "require_size", "with_places"]
 
 _SIGNATURE = tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.string)
 _UNKNOWN = "The file is not a JPEG, PNG, BMP, GIF or WebP image."
 _WEBP_SIZES = (26, 2), (28, 2), (24, 3), (27, 3)  # Width and height of a lossy file, then of an extended one.
-# A GIF frame comes in blocks of up to 255 bytes, and takes at most 12 bits a pixel.
-_MAX_GIF_BLOCKS = 2 * MAX_PIXELS // 255
 
 
 def require(value: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str, place: tf.Tensor | str = "") -> tf.Tensor:
@@ -34,11 +36,13 @@ def require(value: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str, pl
         return tf.identity(value)
 
 
-def require_size(value: tf.Tensor, width: tf.Tensor, height: tf.Tensor, place: tf.Tensor | str = "") -> tf.Tensor:
+def require_size(
+    value: tf.Tensor, width: tf.Tensor, height: tf.Tensor, most: int, place: tf.Tensor | str = ""
+) -> tf.Tensor:
     """`value`, once an image of this size is known to be neither empty nor too large."""
     pixels = tf.cast(width, tf.float64) * tf.cast(height, tf.float64)
-    message = f"The image is {{}} x {{}} pixels. It must have from 1 to {MAX_PIXELS:,} in all."
-    return require(value, (pixels > 0) & (pixels <= MAX_PIXELS), tf.strings.format(message, (width, height)), place)
+    message = f"The image is {{}} x {{}} pixels. It must have from 1 to {most:,} in all."
+    return require(value, (pixels > 0) & (pixels <= most), tf.strings.format(message, (width, height)), place)
 
 
 def with_places(files: tf.Tensor) -> tf.Tensor:
@@ -48,29 +52,46 @@ def with_places(files: tf.Tensor) -> tf.Tensor:
     return tf.stack([files, tf.where(tf.size(files) > 1, names, "")], axis=1)
 
 
-@cache
-def _traced(decode: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    return tf.function(decode, input_signature=_SIGNATURE, autograph=False)
-
-
-@_traced
-def decode_image(file: tf.Tensor, stretch: tf.Tensor | bool = False, place: tf.Tensor | str = "") -> tf.Tensor:
+def decode_image(
+    file: tf.Tensor | bytes, stretch: tf.Tensor | bool = False, place: tf.Tensor | str = "", most: int = USUAL_PIXELS
+) -> tf.Tensor:
     """A JPEG, PNG, BMP, GIF or WebP file -> uint8 [H, W, 3], with JPEG's EXIF orientation applied and alpha on white.
 
-    `stretch` is the setting `input.autocontrast`, and `place` comes from `with_places`.
+    `stretch` is the setting `input.autocontrast`, `place` comes from `with_places`, and `most` limits the pixels.
     """
+    return _traced(_any_format, most)(file, stretch, place)
+
+
+def decode_now(file: bytes, stretch: bool = False, most: int = USUAL_PIXELS) -> tf.Tensor:
+    """The same outside a graph, where only this file's format need be traced. All five take over a second."""
+    known = (decode for start, decode in _DECODERS.items() if file.startswith(start))
+    return _traced(next(known, _any_format), most)(file, stretch, "")
+
+
+def decode_local(file: bytes, stretch: bool) -> tf.Tensor | np.ndarray:
+    """The same up to `MAX_PIXELS`. For the largest pictures TensorFlow needs too much memory, or has no decoder."""
+    is_large = False
+    with suppress(Error):  # The graph words the refusal, as an export does.
+        is_large = math.prod(probe(file).size) > USUAL_PIXELS
+    return np.asarray(open_upright(file, stretch)) if is_large else decode_now(file, stretch)
+
+
+@cache
+def _traced(decode: Callable[..., tf.Tensor], most: int) -> Callable[..., tf.Tensor]:
+    # An export finds the decoders by this name.
+    def decode_image(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+        return decode(file, stretch, place, most)
+
+    return tf.function(decode_image, input_signature=_SIGNATURE, autograph=False)
+
+
+def _any_format(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor, most: int) -> tf.Tensor:
     starts = tf.strings.substr(file, [0] * len(_DECODERS), [len(start) for start in _DECODERS])
     matches = tf.equal(starts, list(_DECODERS))
     unknown = tf.where(tf.equal(file, b""), "The image file is empty.", _UNKNOWN)
     index = require(tf.argmax(matches, output_type=tf.int32), tf.reduce_any(matches), unknown, place)
-    image = tf.switch_case(index, [partial(decode, file, stretch, place) for decode in _DECODERS.values()])
+    image = tf.switch_case(index, [partial(decode, file, stretch, place, most) for decode in _DECODERS.values()])
     return tf.ensure_shape(image, [None, None, 3])
-
-
-def decode_now(file: bytes, stretch: bool = False) -> tf.Tensor:
-    """The same outside a graph, where only this file's format need be traced. All five take over a second."""
-    known = (_traced(decode) for start, decode in _DECODERS.items() if file.startswith(start))
-    return next(known, decode_image)(file, stretch, "")
 
 
 def _on_white(image: tf.Tensor) -> tf.Tensor:
@@ -84,7 +105,7 @@ def _on_white(image: tf.Tensor) -> tf.Tensor:
     return tf.cond(tf.reduce_all(tf.equal(alpha, 255)), lambda: colours, blend)
 
 
-def _jpeg(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+def _jpeg(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor, most: int) -> tf.Tensor:
     def decode(ending: bytes) -> tf.Tensor:
         return tf.io.decode_jpeg(file + ending if ending else file, channels=3, dct_method="INTEGER_ACCURATE")
 
@@ -93,7 +114,7 @@ def _jpeg(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
         return require(image, tf.reduce_all(tf.equal(image, decode(OTHER_ENDING))), DAMAGED, place)
 
     height, width, _ = tf.unstack(tf.image.extract_jpeg_shape(file))
-    file = require_size(file, width, height, place)
+    file = require_size(file, width, height, most, place)
     # The test of `jpeg.with_end_marker`. Most files end with the marker, and need no search.
     to_search = tf.where(tf.equal(tf.strings.substr(file, -2, 2), END_MARKER), b"", file)
     scans = split(split(to_search, END_MARKER)[-1], SCAN_MARKER)
@@ -112,7 +133,7 @@ def _jpeg(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     return tf.cond(orientation > 1, turn, lambda: image)
 
 
-def _png(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+def _png(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor, most: int) -> tf.Tensor:
     def stride(position: tf.Tensor) -> tf.Tensor:
         (size,) = fields(file, position, (0, 4), big_endian=True)
         return tf.where(
@@ -131,7 +152,7 @@ def _png(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     layout = (12, 4), (16, 4), (20, 4), (24, 1), (25, 1)
     chunk, width, height, depth, colour_type = fields(file, 0, *layout, big_endian=True)
     file = require(file, tf.equal(chunk, int.from_bytes(b"IHDR")), DAMAGED, place)
-    file = require_size(file, width, height, place)
+    file = require_size(file, width, height, most, place)
     # The decoder would refuse it too, but could not say which image it is.
     to_search = tf.where(tf.equal(tf.strings.substr(file, -8, 4), b"IEND"), b"IEND", file)
     file = require(file, tf.size(split(to_search, b"IEND")) > 1, DAMAGED, place)
@@ -141,7 +162,7 @@ def _png(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     return tf.switch_case(tf.where(tf.equal(depth, 16), 2, tf.cast(has_alpha, tf.int32)), branches)
 
 
-def _bmp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+def _bmp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor, most: int) -> tf.Tensor:
     layout = (10, 4), (14, 4), (18, 4), (22, 4), (28, 2), (30, 4), (54, 4), (58, 4), (62, 4), (66, 4)
     first_row, header, width, height, depth, compression, *masks, alpha_mask = fields(file, 0, *layout)
     height = tf.minimum(height, 2**32 - height)  # Negative when the top row comes first.
@@ -152,7 +173,7 @@ def _bmp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     file = require(file, supported, message, place)
     # TensorFlow refuses anything after the last row, where some programs put padding or a colour profile.
     end = first_row + (width * depth + 31) // 32 * 4 * height
-    with tf.control_dependencies([require_size(file, width, height, place)]):
+    with tf.control_dependencies([require_size(file, width, height, most, place)]):
         file = require(piece(file, 0, end), end <= length_of(file), DAMAGED, place)
     has_alpha = tf.equal(depth, 32) & tf.equal(compression, 3) & (header >= 56) & tf.equal(alpha_mask, 0xFF000000)
     image = tf.cond(has_alpha, lambda: _on_white(tf.io.decode_bmp(file, 4)), lambda: tf.io.decode_bmp(file, 3))
@@ -165,7 +186,7 @@ def _bmp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     return tf.cond(tf.equal(depth, 8), look_up, lambda: image)
 
 
-def _gif(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+def _gif(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor, most: int) -> tf.Tensor:
     def palette_length(flags: tf.Tensor) -> tf.Tensor:
         return tf.gather(np.array([value // 128 * 6 * 2 ** (value % 8) for value in range(256)], np.int64), flags)
 
@@ -174,7 +195,8 @@ def _gif(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
             (size,) = fields(file, position, (0, 1))
             return size + tf.sign(size)
 
-        return walk(file, start, stride, _MAX_GIF_BLOCKS) + 1
+        # A frame comes in blocks of up to 255 bytes, and takes at most 12 bits a pixel.
+        return walk(file, start, stride, 2 * max(most, USUAL_PIXELS) // 255) + 1
 
     def over_extension(position: tf.Tensor, or_control: tf.Tensor) -> tf.Tensor:
         start = piece(file, position, 2)
@@ -189,7 +211,7 @@ def _gif(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     frame = walk(file, control, partial(over_extension, or_control=False))
     left, top, width, height, flags = fields(file, frame, (1, 2), (3, 2), (5, 2), (7, 2), (9, 1))
     right, bottom = tf.maximum(screen_width - left - width, 0), tf.maximum(screen_height - top - height, 0)
-    frame = require_size(frame, left + width + right, top + height + bottom, place)
+    frame = require_size(frame, left + width + right, top + height + bottom, most, place)
     end = after_blocks(frame + 11 + palette_length(flags))
     end = require(end, (end <= length) & (width * height > 0), DAMAGED, place)
     still = tf.strings.join([piece(file, 0, extensions), b",\0\0\0\0", piece(file, frame + 5, end - frame - 5), b";"])
@@ -203,14 +225,14 @@ def _gif(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     return tf.pad(tf.squeeze(tf.io.decode_gif(still), 0), margins, constant_values=fill)
 
 
-def _webp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
+def _webp(file: tf.Tensor, stretch: tf.Tensor, place: tf.Tensor, most: int) -> tf.Tensor:
     # Each of the three kinds of first chunk gives the size in its own way.
     form, kind, flags, packed, *sizes = fields(file, 0, (8, 4), (12, 4), (20, 1), (21, 4), *_WEBP_SIZES)
     file = require(file, tf.equal(form, _four(b"WEBP")), _UNKNOWN, place)
     extended = tf.equal(kind, _four(b"VP8X"))
     simple = tf.where(tf.equal(kind, _four(b"VP8L")), packed // [1, 2**14] % 2**14 + 1, tf.stack(sizes[:2]) % 2**14)
     width, height = tf.unstack(tf.where(extended, tf.stack(sizes[2:]) + 1, simple))
-    file = require_size(file, width, height, place)
+    file = require_size(file, width, height, most, place)
 
     def stride(position: tf.Tensor) -> tf.Tensor:
         name, size = fields(file, position, (0, 4), (4, 4))

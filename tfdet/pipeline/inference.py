@@ -2,17 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfdet.config.inputs import InputSettings
+from tfdet.core.backend import BUSIEST_TILE
+from tfdet.core.console import progress
 from tfdet.core.errors import Error
 from tfdet.core.refusals import reason
 from tfdet.models.detector import DetectionModel, by_name, detect_original
 from tfdet.models.structures import FOUND_DTYPES, Found
-from tfdet.pipeline.decode import decode_image, decode_now, with_places
+from tfdet.models.tiling import TILE_SPEC, TILED_SPEC, Tiled, add_tile, cut, detect_tiles, nothing_yet
+from tfdet.ops.tiles import Tiles, tiles_of
+from tfdet.pipeline.decode import decode_image, decode_local, with_places
 
 Outputs = dict[str, tf.Tensor]
+
+_PIXELS = tf.TensorSpec([None, None, 3], tf.uint8)
 
 
 class Inference:
@@ -20,28 +29,31 @@ class Inference:
 
     def __init__(self, model: DetectionModel) -> None:
         self.model, self.settings, self.classes = model, model.settings, tuple(model.classes)
-        self.max_proposals = model.max_proposals
-        self._traced = tf.function(
-            lambda original: as_outputs(detect_original(model, original), self.classes),
-            input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)],
-            autograph=False,
-        )
+        self.capacity = model.settings.capacity
 
     @property
     def threshold(self) -> float:
         return self.model.threshold
 
     def predict(self, files: Sequence[bytes]) -> dict[str, np.ndarray]:
-        """`detect_files` on one file or more. With Python's loop for the graph's, the first call is done sooner."""
+        """`detect_files` on one file or more. With Python's loops for the graph's, the first call is done sooner.
+
+        The tiles of a picture get a progress bar, and their detections are not limited by `detect.max_merged`.
+        """
+        originals = (decode_local(file, self.settings.input.autocontrast) for file in files)
         with explaining("input.min_size and input.max_size, or detect.proposals"):
-            rows = [as_arrays(self._traced(decode_now(file, self.settings.input.autocontrast))) for file in files]
-        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+            if self.settings.input.tile:
+                pictures = [self._detect_tiles(np.asarray(original)) for original in originals]
+                # With a row to spare, no reply looks as if it had been cut short.
+                length = 1 + max(len(tiled.sightings.scores) for tiled in pictures)
+                outputs = [self._outputs(tiled.best(length), tiled.busiest) for tiled in pictures]
+            else:
+                outputs = [self._traced(original) for original in originals]
+        return {name: np.stack([row[name] for row in outputs]) for name in outputs[0]}
 
     def detect_files(self, files: tf.Tensor) -> Outputs:
         """Encoded images, string [B] -> the outputs of `serving_default`."""
-        return self._each(
-            with_places(files), lambda row: decode_image(row[0], self.settings.input.autocontrast, row[1])
-        )
+        return self._each(with_places(files), partial(decode_row, sizing=self.settings.input))
 
     def detect_pixels(self, images: tf.Tensor) -> Outputs:
         """uint8 [B, H, W, 3] -> the same outputs."""
@@ -49,13 +61,45 @@ class Inference:
 
     def _each(self, inputs: tf.Tensor, to_pixels: Callable[[tf.Tensor], tf.Tensor]) -> Outputs:
         """Images pass through the model one at a time: none is padded to another's size, or affected by it."""
-        found = tf.map_fn(
-            tf.autograph.experimental.do_not_convert(lambda one: detect_original(self.model, to_pixels(one))),
-            inputs,
-            fn_output_signature=FOUND_DTYPES,
-            parallel_iterations=1,
+        has_tiles = bool(self.settings.input.tile)
+
+        def one(given: tf.Tensor) -> tuple[Found, ...]:
+            if not has_tiles:
+                return (detect_original(self.model, to_pixels(given)),)
+            tiled = detect_tiles(self.model, to_pixels(given))
+            return tiled.best(self.settings.detect.max_merged), tiled.busiest
+
+        each, dtypes = tf.autograph.experimental.do_not_convert(one), (FOUND_DTYPES, *[tf.int32] * has_tiles)
+        return self._outputs(*tf.map_fn(each, inputs, fn_output_signature=dtypes, parallel_iterations=1))
+
+    def _outputs(self, found: Found, busiest: tf.Tensor | None = None) -> Outputs:
+        return as_outputs(found, self.classes) | ({} if busiest is None else {BUSIEST_TILE: busiest})
+
+    def _detect_tiles(self, original: np.ndarray) -> Tiled:
+        """`detect_tiles`, with Python's loop."""
+        tiles, tiled = tiles_of(original.shape[:2], self.settings.input.tile_side), nothing_yet()
+        for tile in progress(list(map(Tiles, *map(np.asarray, tiles))), "Tiles"):
+            tiled = self._traced_tile(tiled, tile, cut(original, tile))
+        return tiled
+
+    @cached_property
+    def _traced(self) -> Any:
+        model, classes = self.model, self.classes
+        return tf.function(
+            lambda original: as_outputs(detect_original(model, original), classes),
+            input_signature=[_PIXELS],
+            autograph=False,
         )
-        return as_outputs(found, self.classes)
+
+    @cached_property
+    def _traced_tile(self) -> Any:
+        signature = [TILED_SPEC, TILE_SPEC, _PIXELS]
+        return tf.function(partial(add_tile, self.model), input_signature=signature, autograph=False)
+
+
+def decode_row(row: tf.Tensor, sizing: InputSettings) -> tf.Tensor:
+    """A row of `with_places` -> its pixels."""
+    return decode_image(row[0], sizing.autocontrast, row[1], sizing.max_pixels)
 
 
 def as_outputs(found: Found, classes: Sequence[str]) -> Outputs:

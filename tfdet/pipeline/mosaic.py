@@ -1,4 +1,4 @@
-"""Training frames for `augment.zoom` and `augment.mosaic`: which pictures make up each, and their pixels."""
+"""Training frames for crops, `augment.zoom` and `augment.mosaic`: which pictures make up each, and their pixels."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tfdet.config import Settings
-from tfdet.core.geometry import resize_factor
+from tfdet.core.geometry import LARGE_IN_TILE, TILE_STEP
 from tfdet.core.records import Record
+from tfdet.models.structures import IGNORE_REGION
 from tfdet.pipeline.layout import cells, place
 from tfdet.pipeline.pictures import Pictures
 
 _GREY = (124, 116, 104)
 _OTHERS = 3
+_ANYWHERE, _COARSER = 0.3, 0.5
+_LEAST_ON_A_LEVEL = LARGE_IN_TILE / TILE_STEP / 2
 
 
 class Source(NamedTuple):
@@ -30,7 +33,7 @@ class Composer:
     """Rare classes are shown more often: a class's claim on a cell falls as the square root of its objects."""
 
     def __init__(self, records: Sequence[Record], classes: Sequence[str], settings: Settings) -> None:
-        self._settings, self._pictures = settings, Pictures(settings.input.autocontrast)
+        self._settings, self._pictures = settings, Pictures(settings.input)
         counts = Counter(box.label for record in records for box in record.boxes or ())
         claims = {name: (1 + counts[name]) ** -0.5 for name in classes}
         self._class_claims = np.array(list(claims.values()))
@@ -47,16 +50,34 @@ class Composer:
         """uint8 frames [F, H, W, 3] of the size `frame` (width, height), with their boxes and class ids."""
         random = np.random.default_rng([self._settings.seed, step, slot, 3])
         frames, objects = np.full((len(sources[0].files), *frame[::-1], 3), _GREY, np.uint8), []
-        zoom, sizing = self._settings.augment.zoom, self._settings.input
+        zoom = self._settings.augment.zoom
         for source, cell in zip(sources, random.permutation(cells(frame, len(sources), random)), strict=True):
-            scale = resize_factor(source.size, sizing.min_size, sizing.max_size)
-            placed = place(np.array(source.size), scale, zoom, cell, self._focus(source, random), random)
+            focus, scale = self._focus(source, random), self._settings.input.factor(source.size)
+            if self._settings.input.crop_side:
+                source, focus, scale = self._for_crop(source, focus, scale, random)
+            placed = place(np.array(source.size), scale, zoom, cell, focus, random)
             (x0, y0, x1, y1), reduction = placed.cell, max(1, int(1 / (scale * (1 + zoom))))
             for pixels, file in zip(frames, source.files, strict=True):
                 pixels[y0:y1, x0:x1] = self._pictures.part(file, placed.source, np.array([x1 - x0, y1 - y0]), reduction)
             objects.append(placed.objects(source.boxes, source.class_ids))
         boxes, class_ids = map(np.concatenate, zip(*objects, strict=True))
         return frames, boxes.astype(np.float32), class_ids.astype(np.int32)
+
+    def _for_crop(
+        self, source: Source, focus: np.ndarray | None, scale: float, random: np.random.Generator
+    ) -> tuple[Source, np.ndarray | None, float]:
+        """Some crops lie anywhere, to teach the background. A large object is also shown as a coarser level sees it."""
+        if focus is None or random.random() < _ANYWHERE:
+            return source, None, scale
+        side, length = self._settings.input.crop_side, np.max(focus[2:] - focus[:2])
+        coarse = side
+        while length > LARGE_IN_TILE * coarse and coarse < max(source.size) and random.random() < _COARSER:
+            coarse = min(TILE_STEP * coarse, max(source.size))
+        if coarse > side:
+            # Such a level does not answer for small objects, and could hardly see them.
+            is_small = np.max(source.boxes[:, 2:] - source.boxes[:, :2], axis=1) < _LEAST_ON_A_LEVEL * coarse
+            source = source._replace(class_ids=np.where(is_small, IGNORE_REGION, source.class_ids))
+        return source, focus, scale * side / coarse
 
     def _focus(self, source: Source, random: np.random.Generator) -> np.ndarray | None:
         real = source.class_ids >= 0

@@ -1,10 +1,13 @@
 """Parts of training pictures, at any scale. Each file is decoded once, however many parts are cut from it."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from tfdet.config.inputs import InputSettings
 from tfdet.core.array_store import ArrayStore
 from tfdet.core.images import open_upright
 
@@ -14,9 +17,10 @@ _MARGIN = 2
 
 
 class Pictures:
-    def __init__(self, stretch: bool) -> None:
-        """`stretch` is the setting `input.autocontrast`."""
-        self._stretch, self._store = stretch, ArrayStore(_MOST_BYTES)
+    def __init__(self, sizing: InputSettings) -> None:
+        # A crop is a small part of its picture, so decoding again would take longer than the step.
+        most_bytes = shutil.disk_usage(tempfile.gettempdir()).free // 2 if sizing.crop_side else _MOST_BYTES
+        self._stretch, self._store = sizing.autocontrast, ArrayStore(most_bytes)
 
     def part(self, path: Path, box: np.ndarray, size: np.ndarray, reduction: int) -> np.ndarray:
         """`box` of the picture, as uint8 pixels of `size` (width, height). It is kept at one `reduction`th."""

@@ -14,8 +14,8 @@ from tfdet.models.video.clips import ClipRunner
 from tfdet.models.video.detector import VideoDetector
 from tfdet.models.video.nests import Encoded, Nest, concat, gather, stacked, state_specs
 from tfdet.ops.rows import with_batch
-from tfdet.pipeline.decode import decode_image, decode_now, require, with_places
-from tfdet.pipeline.inference import Inference, Outputs, as_arrays, as_outputs, explaining
+from tfdet.pipeline.decode import decode_now, require, with_places
+from tfdet.pipeline.inference import Inference, Outputs, as_arrays, as_outputs, decode_row, explaining
 
 _FILES = tf.TensorSpec([None], tf.string)
 # Frames detected at once by a model that has no global pool to draw.
@@ -35,7 +35,7 @@ class VideoInference:
 
     def __init__(self, model: VideoDetector) -> None:
         self.model, self.settings, self.classes = model, model.settings, tuple(model.classes)
-        self.max_proposals, self._runner = model.max_proposals, ClipRunner(model)
+        self.capacity, self._runner = model.settings.capacity, ClipRunner(model)
 
     @property
     def threshold(self) -> float:
@@ -44,7 +44,7 @@ class VideoInference:
     def detect_clip(self, files: tf.Tensor) -> Outputs:
         """A whole clip, string [T] -> the outputs of `serving_default`, offline."""
         frames = with_places(self._within_limit(files))
-        size = _size_of(*tf.unstack(frames[0]))
+        size = tf.shape(decode_row(frames[0], self.settings.input))[:2]
         return as_outputs(self._runner.detect_clip(frames, partial(self._decode, size=size), size), self.classes)
 
     def empty_state(self) -> StreamState:
@@ -56,7 +56,7 @@ class VideoInference:
         files, begins = self._within_limit(files), tf.equal(state.seen, 0)
         pool, kept = self.model.pool, self.model.window - 1
         placed = with_places(files)
-        size = tf.cond(begins, lambda: _size_of(*tf.unstack(placed[0])), lambda: state.size)
+        size = tf.cond(begins, lambda: tf.shape(decode_row(placed[0], self.settings.input))[:2], lambda: state.size)
         encoded = self._runner.encode(placed, partial(self._decode, size=size))
         supports = encoded.support
         if tf.nest.flatten(supports):
@@ -131,8 +131,7 @@ class VideoInference:
 
     def _decode(self, row: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         """A row of `with_places` -> the frame's pixels."""
-        file, place = tf.unstack(row)
-        return _of_size(decode_image(file, self.settings.input.autocontrast, place), size, place)
+        return _of_size(decode_row(row, self.settings.input), size, row[1])
 
     @cached_property
     def _traced_encode(self) -> Any:
@@ -168,10 +167,6 @@ def _of_size(original: tf.Tensor, size: tf.Tensor, place: tf.Tensor | str = "") 
     message = "A frame is {} x {} pixels, but its clip began with {} x {}. All frames of a clip need one size."
     message = tf.strings.format(message, (own[1], own[0], size[1], size[0]))
     return require(original, tf.reduce_all(tf.equal(own, size)), message, place)
-
-
-def _size_of(file: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
-    return tf.shape(decode_image(file, False, place))[:2]
 
 
 def _nothing_like(spec: tf.TensorSpec) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""The parts of the report that show what went wrong: the confusion table and the worst images."""
+"""The parts of the report that show what went wrong: the confusion table and the worst images, with close-ups."""
 
 import io
 from collections import Counter
@@ -6,17 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from tfdet.core.errors import Error
+from tfdet.core.records import Box, Record
 from tfdet.core.video import open_record
 from tfdet.draw import draw_record
 from tfdet.metrics.confusion import confusion
 from tfdet.metrics.matching import ImageMatch
+from tfdet.metrics.overlap import iou
 
 _MOST_CLASSES = 100
 _WORST_IMAGES = 8
 _PICTURE_SIZE = (560, 480)
+_CLOSE_UPS, _CLOSE_UP_SIDE = 6, 176
+# A close-up is this many times as wide as its box is long.
+_SURROUNDINGS = 2.5
 
 
 class ConfusionTable(NamedTuple):
@@ -26,11 +32,18 @@ class ConfusionTable(NamedTuple):
     mix_ups: list[tuple[str, str, int]]  # the commonest (labelled, detected, count) between two classes
 
 
+class CloseUp(NamedTuple):
+    kind: str  # "missed" or "false"
+    box: Box
+    picture: bytes  # JPEG
+
+
 class BadImage(NamedTuple):
     name: str
     missed: int
     false: int
     pictures: tuple[bytes, bytes] | None  # the labels and the detections, as JPEG; None if the file can't be read
+    close_ups: list[CloseUp]
 
 
 def confusion_table(matches: Sequence[ImageMatch], classes: Sequence[str]) -> ConfusionTable:
@@ -57,19 +70,44 @@ def worst_images(matches: Sequence[ImageMatch], classes: Sequence[str]) -> list[
     counted = [(len(image.missed_labels()), len(image.false_detections()), image) for image in matches]
     counted.sort(key=lambda row: -(row[0] + row[1]))
     return [
-        BadImage(image.record.image, missed, false, _pictures(image, classes))
+        BadImage(image.record.image, missed, false, *_pictures(image, classes))
         for missed, false, image in counted[:_WORST_IMAGES]
         if missed or false
     ]
 
 
-def _pictures(image: ImageMatch, classes: Sequence[str]) -> tuple[bytes, bytes] | None:
+def _pictures(image: ImageMatch, classes: Sequence[str]) -> tuple[tuple[bytes, bytes] | None, list[CloseUp]]:
     if image.record.path is None:
-        return None
+        return None, []
     try:
         picture = open_record(image.record)
     except Error:
-        return None
+        return None, []
+    missed, false = image.missed_labels(), image.false_detections()
+    # The two kinds share the room equally, unless one has too few.
+    missed = missed[: max(_CLOSE_UPS // 2, _CLOSE_UPS - len(false))]
+    mistakes = [("missed", box, image.detections) for box in missed] + [("false", box, image.labels) for box in false]
+    close_ups = [_close_up(picture, image.record, classes, *mistake) for mistake in mistakes[:_CLOSE_UPS]]
+    return _overviews(picture, image, classes), close_ups
+
+
+def _close_up(
+    picture: Image.Image, record: Record, classes: Sequence[str], kind: str, box: Box, others: Sequence[Box]
+) -> CloseUp:
+    """The box in its surroundings, with the one of `others` that overlaps it most."""
+    corners, size = np.array(box.box), np.array(record.size)
+    sides = np.minimum(max(_SURROUNDINGS * np.max(corners[2:] - corners[:2]), _CLOSE_UP_SIDE / 4), size).astype(int)
+    start = np.clip((corners[:2] + corners[2:] - sides) // 2, 0, size - sides)
+    overlaps = iou(corners, np.reshape([other.box for other in others], (-1, 4)))
+    shown = [box, *([others[overlaps.argmax()]] if overlaps.any() else [])]
+    moved = tuple(replace(each, box=tuple((each.box - np.tile(start, 2)).tolist())) for each in shown)
+    source = np.concatenate([start, start + sides]) * np.tile(picture.size / size, 2)
+    part = picture.resize(tuple(np.maximum(sides * _CLOSE_UP_SIDE // sides.max(), 1)), box=tuple(source))
+    drawn = draw_record(part, Record(record.image, (sides[0], sides[1]), moved), classes, {moved[0]: kind})
+    return CloseUp(kind, box, _jpeg(drawn))
+
+
+def _overviews(picture: Image.Image, image: ImageMatch, classes: Sequence[str]) -> tuple[bytes, bytes]:
     scale = min(room / side for room, side in zip(_PICTURE_SIZE, picture.size, strict=True))
     picture = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
     detections = replace(image.record, boxes=image.detections)

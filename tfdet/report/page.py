@@ -9,8 +9,9 @@ from tfdet.core.records import Record
 from tfdet.draw import class_colour
 from tfdet.metrics.matching import match
 from tfdet.metrics.scores import format_score, score, table_row
+from tfdet.metrics.sizes import SMALLEST, size_curves
 from tfdet.metrics.threshold import best_point, point_at
-from tfdet.metrics.voc import Curve, class_curves, pooled_curve
+from tfdet.metrics.voc import Curve, all_point_ap, class_curves, pooled_curve
 from tfdet.report import charts
 from tfdet.report.mistakes import confusion_table, worst_images
 
@@ -51,6 +52,7 @@ def render(
         scores=scores,
         colours=colours,
         curves=curves,
+        sizes=[_size_row(end, curve, threshold) for end, curve in size_curves(matches).items()],
         in_use=point_at(pooled, threshold),
         best=best_point(pooled),
         loss_chart=charts.loss_chart(history),
@@ -60,6 +62,12 @@ def render(
         confusion=confusion_table(kept, names),
         worst=worst_images(kept, names),
     )
+
+
+def _size_row(end: int, curve: Curve, threshold: float) -> tuple[str, int, list[float | None]]:
+    point = point_at(curve, threshold)
+    name = f"under {end}" if end == SMALLEST else f"{end // 2} to {end}"
+    return name, curve.objects, [all_point_ap(curve), point.precision, point.recall]
 
 
 def _data_url(content: bytes, kind: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfdet import runtime
 from tfdet.core.backend import Backend, Outputs
+from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import ChunkedVideo, Limits, Version
 from tfdet.core.errors import Error
 from tfdet.core.files import read_json
@@ -89,7 +90,7 @@ class _Export:
         self._description = description
         self.classes: tuple[str, ...] = tuple(description["classes"])
         self.threshold = float(description["threshold"])
-        self.max_proposals: int | None = description.get("max_proposals")
+        self.capacity = Capacity.read(description)
         runtime.start()
         from tfdet.runs.servable import Servable
 

@@ -16,9 +16,10 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
+from tfdet.core.pixel_limits import USUAL_PIXELS
 from tfdet.core.refusals import PLACE, place_in
 from tfdet.pipeline.decode import decode_now
-from tfdet.runs.exports import version_folders
+from tfdet.runs.exports import read_description, version_folders
 from tfdet.runs.servable import Servable
 from tfdet.serve.status import Failure
 
@@ -37,16 +38,20 @@ class Version(NamedTuple):
             return self.servable.run(signature, inputs, outputs, timeout)
         except tf.errors.OpError as error:
             unnamed = isinstance(error, tf.errors.InvalidArgumentError) and not place_in(error.message)
-            raise Failure(error.message + (_bad_file(inputs) if unnamed else ""), _CODES[error.error_code]) from None
+            place = _bad_file(inputs, self.servable.folder) if unnamed else ""
+            raise Failure(error.message + place, _CODES[error.error_code]) from None
 
 
-def _bad_file(inputs: Mapping[str, np.ndarray]) -> str:
+def _bad_file(inputs: Mapping[str, np.ndarray], folder: Path) -> str:
     """Which of several files cannot be decoded, as a graph words it. A graph cannot say when a decoder itself fails."""
     files = inputs.get("images", inputs.get("frames"))
     if files is not None and files.ndim == 1 and len(files) > 1 and isinstance(files[0], bytes):
+        most = USUAL_PIXELS
+        with suppress(Error):
+            most = read_description(folder).get("max_pixels", most)
         for index, file in enumerate(files):
             try:
-                decode_now(file)
+                decode_now(file, most=most)
             except tf.errors.OpError:
                 return f" [{PLACE.format(index)}]"
     return ""

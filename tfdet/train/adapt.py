@@ -4,25 +4,23 @@ Nothing here is timed, so the same data, seed and precision give the same settin
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfdet.config import Layer, Settings, resolve
-from tfdet.core.geometry import best_anchor_iou, first_cell_anchors, resize_factor
+from tfdet.core.geometry import best_anchor_iou, first_cell_anchors
 from tfdet.core.records import Record
 from tfdet.data.checks.consistency import mirrored_classes
+from tfdet.train import sizes
+from tfdet.train.sizes import input_sides, object_sides, round_up, small_size
 
-# Small objects should be this many input pixels across: three cells of the finest map.
-_WANTED_SIZE = 24
-# Below this, a level with stride 4 is added.
+# For objects under this many input pixels across, a level with stride 4 is added.
 _TINY_SIZE = 14
 # Below this, even that level is too coarse.
 _LEAST_SIZE = 7
-_SHORT_SIDES = (256, 800)
-_MOST_PIXELS = 800 * 1333
 _ANCHORS_PER_LEVEL = 2
 _MOST_OBJECTS = 1000
 _PROPOSALS = (300, 2000)
@@ -39,25 +37,37 @@ _FEW_OBJECTS = 30
 _STEPS = (200, 90_000)
 _HEAD_SHOWINGS, _MOST_MIRRORED = 90, 150
 _PATIENCE = 3
+_VALIDATIONS = (2, 8)
+# They may take this share of the steps' time, and detecting in an image takes that share of training on one.
+_VALIDATING, _DETECTING = 0.25, 0.35
 # Neighbouring frames are so alike that this many of them teach about as much as one photo.
 _FRAMES_PER_IMAGE = 4
 # Attention costs in proportion to the proposals, and a video has many frames to get through.
 _VIDEO_PROPOSALS = (100, 2000)
 
 
-def adapt(given: Layer, records: Sequence[Record], fast: bool = False) -> dict[str, Any]:
+def adapt(
+    given: Layer, records: Sequence[Record], fast: bool = False, validated: Sequence[Record] = ()
+) -> dict[str, Any]:
     """Settings that suit `records`, for keys not in `given`. Each choice takes account of those before it.
 
-    `fast` says that training is in 16 bits, where a step takes half as long.
+    `fast` says that training is in 16 bits, where a step takes half as long. `validated` are the validation images,
+    whose sizes alone are used. `input.tile=auto` leaves the choice of crops open, and so may be among the keys.
     """
-    chosen: dict[str, Any] = {}
+    given, chosen = dict(given), dict[str, Any]()
+    if given.get("input.tile") == "auto":
+        del given["input.tile"]
+    is_sized = not given.keys().isdisjoint(("input.tile", "input.min_size", "input.max_size"))
+    crops = _nothing if is_sized or resolve(given).model.is_video else sizes.crops
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
     # A rate that is given is meant for a backbone that learns.
     freezing = _nothing if "train.backbone_rate" in given else _freezing
     schedule = partial(_schedule, fast=fast)
-    for_rcnn = (_short_side, _long_side, levels, _anchors, _counts, freezing, schedule, _backbone_rate)
-    for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), _patience):
+    sizing = sizes.short_side, sizes.long_side, crops
+    for_rcnn = (*sizing, levels, _anchors, _counts, freezing, schedule, _backbone_rate)
+    validations = partial(_validations, validated=validated)
+    for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), validations, _patience):
         chosen |= {key: value for key, value in choose(resolve(chosen, given), records).items() if key not in given}
     if "train.steps" in given:
         chosen.pop("train.patience", None)
@@ -76,12 +86,14 @@ def doubts(settings: Settings, records: Sequence[Record]) -> list[str]:
     """Warnings about objects that these settings will struggle to find."""
     if not settings.model.is_rcnn:
         return [problem.reason for problem in mirrored_classes(records, settings)]
-    labels, sides = _objects(records, _input_factors(settings, records))
+    labels, sides = input_sides(settings, records)
     anchors, found = settings.model.anchors, []
-    if (small := _small(labels, sides)) < _LEAST_SIZE:
+    if (small := small_size(labels, sides)) < _LEAST_SIZE:
+        on_crops = "train on crops with input.tile" + " and the recipe faster_rcnn" * settings.model.is_video
         found.append(
             f"Small objects are only {small:.1f} pixels across once the images are resized, and will be hard to find. "
-            f"Raise input.min_size and input.max_size about {_TINY_SIZE / small:.1f} times, or cut them into tiles."
+            f"Raise input.min_size and input.max_size about {_TINY_SIZE / small:.1f} times, or "
+            f"{'lower input.tile' if settings.input.crop_side else on_crops}."
         )
     cells = first_cell_anchors(anchors.sizes, anchors.ratios, settings.model.neck.strides, anchors.style)
     if (missed := np.mean(best_anchor_iou(sides, np.concatenate(cells)) < settings.loss.rpn.negative_iou)) > 0.1:
@@ -91,96 +103,56 @@ def doubts(settings: Settings, records: Sequence[Record]) -> list[str]:
     return found + [problem.reason for problem in mirrored_classes(records, settings)]
 
 
-def _objects(records: Sequence[Record], factors: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's label, and its (width, height) multiplied by its image's factor."""
-    boxes = [(box, factor) for record, factor in zip(records, factors, strict=True) for box in record.boxes or ()]
-    boxes = [(box, factor) for box, factor in boxes if not (box.difficult or box.crowd)] or boxes
-    corners = np.array([box.box for box, _ in boxes]) * np.array([[factor] for _, factor in boxes])
-    return np.array([box.label for box, _ in boxes]), corners[:, 2:] - corners[:, :2]
-
-
-def _small(labels: np.ndarray, sides: np.ndarray) -> float:
-    """The size of this data's small objects: of a tenth of them all, or of a quarter of the smallest class."""
-    # A long, thin object is as hard to see as a small one.
-    sizes = np.minimum(np.sqrt(sides.prod(axis=1)), 2 * sides.min(axis=1))
-    names, counts = np.unique(labels, return_counts=True)
-    by_class = [np.quantile(sizes[labels == name], 0.25) for name in names[counts >= 5]]
-    return float(min([np.quantile(sizes, 0.1), *by_class]))
-
-
-def _input_factors(settings: Settings, records: Sequence[Record]) -> list[float]:
-    return [resize_factor(record.size, settings.input.min_size, settings.input.max_size) for record in records]
-
-
-def _round_up(value: float, multiple: int) -> int:
-    return math.ceil(round(value / multiple, 6)) * multiple
-
-
-def _elongation(records: Sequence[Record], quantile: float) -> float:
-    return float(np.quantile([max(record.size) / min(record.size) for record in records], quantile))
-
-
-def _short_side(_: Settings, records: Sequence[Record]) -> Layer:
-    native = float(np.median([min(record.size) for record in records]))
-    wanted = _WANTED_SIZE / _small(*_objects(records, [1 / min(record.size) for record in records]))
-    # Enlarging adds no detail, so it is done only for the sake of small objects, and only so far.
-    least = min(_SHORT_SIDES[0], native)
-    most = min(_SHORT_SIDES[1], max(2 * native, _SHORT_SIDES[0]), math.sqrt(_MOST_PIXELS / _elongation(records, 0.5)))
-    return {"input.min_size": max(64, _round_up(min(max(wanted, least), most), 32))}
-
-
-def _long_side(settings: Settings, records: Sequence[Record]) -> Layer:
-    short = settings.input.min_size
-    usual = min(short * _elongation(records, 0.9), _MOST_PIXELS / short)
-    return {"input.max_size": _round_up(max(5 / 3 * short, usual), 32)}
-
-
 def _usual_levels(_: Settings, __: Sequence[Record]) -> Layer:
     return {"model.neck.min_level": 3}
 
 
 def _levels(settings: Settings, records: Sequence[Record]) -> Layer:
-    small = _small(*_objects(records, _input_factors(settings, records)))
+    small = small_size(*input_sides(settings, records))
     return {"model.neck.min_level": 2} if small < _TINY_SIZE else _usual_levels(settings, records)
 
 
 def _anchors(settings: Settings, records: Sequence[Record]) -> Layer:
     """Sizes and ratios in even steps across what the objects have."""
-    labels, sides = _objects(records, _input_factors(settings, records))
+    labels, sides = input_sides(settings, records)
     strides = settings.model.neck.strides
-    smallest = float(np.clip(_small(labels, sides), 1.5 * strides[0], 4 * strides[0]))
+    smallest = float(np.clip(small_size(labels, sides), 1.5 * strides[0], 4 * strides[0]))
     largest = max(float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.95)), 4 * strides[-1])
-    sizes = np.geomspace(smallest, largest, _round_up(max(len(strides) * _ANCHORS_PER_LEVEL, 5), len(strides)))
+    lengths = np.geomspace(smallest, largest, round_up(max(len(strides) * _ANCHORS_PER_LEVEL, 5), len(strides)))
     flat, middle, tall = np.quantile(sides[:, 1] / sides[:, 0], [0.05, 0.5, 0.95])
     flat, tall = min(flat, middle / 1.5), max(tall, middle * 1.5)
     ratios = np.geomspace(flat, tall, 3 if tall / flat < 8 else 5)
     return {
-        "model.anchors.sizes": [round(size) for size in sizes],
+        "model.anchors.sizes": [round(size) for size in lengths],
         "model.anchors.ratios": [float(f"{ratio:.2g}") for ratio in ratios],
     }
 
 
 def _counts(settings: Settings, records: Sequence[Record]) -> Layer:
-    """Detection has room for the most crowded image, within reason. Training is sized for a usual one."""
-    counts = [len(record.boxes) for record in records if record.boxes]
+    """Detection has room for the most crowded image or tile, within reason. Training is sized for a usual one."""
+    counts = sizes.objects_per_frame(settings, records)
     most, usual = min(max(counts), _MOST_OBJECTS), float(np.quantile(counts, 0.9))
     limits = _VIDEO_PROPOSALS if settings.model.is_video else _PROPOSALS
-    proposals, train_proposals = (int(np.clip(_round_up(4 * count, 50), *limits)) for count in (most, usual))
+    proposals, train_proposals = (int(np.clip(round_up(4 * count, 50), *limits)) for count in (most, usual))
     return {
-        "detect.max_detections": max(100, _round_up(2 * most, 50)),
+        "detect.max_detections": max(100, round_up(2 * most, 50)),
         "detect.proposals": proposals,
         "detect.candidates": 2 * proposals,
         "loss.proposals": train_proposals,
         "loss.candidates": 2 * train_proposals,
-        "loss.roi.samples": int(np.clip(_round_up(4 * usual, 32), 64, 512)),
+        "loss.roi.samples": int(np.clip(round_up(4 * usual, 32), 64, 512)),
     }
 
 
-def _worth(records: Sequence[Record]) -> float:
-    """How many separate pictures these amount to. Frames that are labelled far apart count in full."""
+def _worth(records: Sequence[Record], parts: Callable[[Record], float] = lambda _: 1) -> float:
+    """How many separate pictures these amount to. Frames that are labelled far apart count in full.
+
+    The crops of one picture are much alike, so it counts as the square root of its `parts`.
+    """
     before = {(record.video, record.frame) for record in records}
     return sum(
-        1 / _FRAMES_PER_IMAGE if record.frame is not None and (record.video, record.frame - 1) in before else 1
+        math.sqrt(parts(record))
+        / (_FRAMES_PER_IMAGE if record.frame is not None and (record.video, record.frame - 1) in before else 1)
         for record in records
     )
 
@@ -191,23 +163,35 @@ def _nothing(_: Settings, __: Sequence[Record]) -> Layer:
 
 def _freezing(settings: Settings, records: Sequence[Record]) -> Layer:
     """With so few examples, the probe does best on ImageNet's own features, and a step takes half as long."""
-    counts = np.unique(_objects(records, [1] * len(records))[0], return_counts=True)[1]
+    counts = np.unique(object_sides(records)[0], return_counts=True)[1]
     return {"train.frozen_stages": 5} if settings.model.has_probe and np.median(counts) < _FEW_OBJECTS else {}
 
 
 def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Layer:
-    factors = np.array(_input_factors(settings, records))
-    pixels = float(np.mean(np.prod([record.size for record in records], axis=1) * factors**2))
-    images, with_objects = _worth(records), _worth([record for record in records if record.boxes])
+    pixels, parts = _mean_pixels(settings, records), partial(sizes.crops_in, settings)
+    images, with_objects = _worth(records, parts), _worth([record for record in records if record.boxes], parts)
     # Larger inputs cost more and get fewer showings, though not in proportion.
     showings = _SHOWINGS * math.sqrt(with_objects * min(_REFERENCE_PIXELS / pixels, 1.5))
     showings *= min(images / with_objects, 10)  # Empty images take their turns too.
     if not settings.model.is_video:
         affordable = _AFFORDABLE_PIXELS * (1 + fast) * (1 + (settings.train.frozen_stages == 5)) / pixels
+        affordable *= 1 - _VALIDATING * bool(settings.input.crop_side)
         showings = float(np.clip(affordable, showings, _MOST_EXTRA * showings))
     showings *= 4 if settings.model.backbone.weights is None and settings.model.backbone.norm == "group" else 1
     steps = settings.train.effort * max(showings, 3 * images) / settings.train.batch_size
-    return {"train.steps": _round_up(float(np.clip(steps, *_STEPS)), 50)}
+    return {"train.steps": round_up(float(np.clip(steps, *_STEPS)), 50)}
+
+
+def _mean_pixels(settings: Settings, records: Sequence[Record]) -> float:
+    return float(np.mean([sizes.frame_pixels(settings, record) for record in records]))
+
+
+def _validations(settings: Settings, records: Sequence[Record], validated: Sequence[Record]) -> Layer:
+    """Fewer, if they would take long. A time budget lowers the number itself."""
+    train = settings.train
+    cost = _DETECTING * sizes.frames_to_detect(settings, validated)
+    fitting = _VALIDATING * train.steps * train.batch_size / max(cost, 1) if train.minutes is None else math.inf
+    return {"train.validations": int(np.clip(fitting, *_VALIDATIONS))}
 
 
 def _head_schedule(settings: Settings, records: Sequence[Record]) -> Layer:
@@ -215,7 +199,7 @@ def _head_schedule(settings: Settings, records: Sequence[Record]) -> Layer:
     images, train = _worth(records), settings.train
     steps = train.effort * max(_HEAD_SHOWINGS * math.sqrt(images), 2 * images) / train.batch_size
     return {
-        "train.steps": _round_up(min(steps, _STEPS[1]), 50),
+        "train.steps": round_up(min(steps, _STEPS[1]), 50),
         "augment.flip": len(records) <= _MOST_MIRRORED,
         "detect.max_detections": _counts(settings, records)["detect.max_detections"],
     }
@@ -227,7 +211,7 @@ def _patience(_: Settings, __: Sequence[Record]) -> Layer:
 
 def _backbone_rate(settings: Settings, records: Sequence[Record]) -> Layer:
     """With few examples of each class, a backbone that moves freely forgets ImageNet and gains nothing for it."""
-    labels, _sides = _objects(records, [1] * len(records))
+    labels, _sides = object_sides(records)
     ample = min(1, len(labels) * _worth(records) / len(records) / len(set(labels)) / _AMPLE_OBJECTS)
     rate = _BACKBONE_RATE * ample if settings.train.optimizer == "sgd" else _ADAMW_BACKBONE_RATE * math.sqrt(ample)
     return {"train.backbone_rate": float(f"{rate:.2g}")}

@@ -100,12 +100,15 @@ def _remedy(kind: Kind, settings: Settings) -> str:
     if not settings.model.is_rcnn:
         return f"Label more images like the report's worst, {_AGAIN}"
     short, long = (32 * math.ceil(1.25 * side / 32) for side in (settings.input.min_size, settings.input.max_size))
-    larger = f"Run the same command with another --out, and input.min_size={short} input.max_size={long}."
+    other = f"input.tile={settings.input.crop_side}" if settings.input.crop_side else f"input.max_size={long}"
+    larger = f"Run the same command with another --out, and input.min_size={short} {other}."
     return _or_accurate(settings, larger)
 
 
 def _or_accurate(settings: Settings, remedy: str) -> str:
-    if settings.model.is_video or not settings.model.is_rcnn or settings.train.rival or not settings.adapt:
+    is_default = settings.adapt and settings.model.is_rcnn and not settings.model.is_video and not settings.train.rival
+    # OWL-ViT learns from whole pictures, in which objects that need crops are lost.
+    if not is_default or settings.input.crop_side:
         return remedy
     return f"Run `tfdet train accurate` with the same --data and another --out. Or {remedy[0].lower()}{remedy[1:]}"
 

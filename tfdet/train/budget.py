@@ -9,6 +9,7 @@ from tfdet.core.console import say, warn
 from tfdet.pipeline.batches import TrainingBatches, read_batch
 from tfdet.train.cluster import Cluster
 from tfdet.train.plan import Plan
+from tfdet.train.sizes import frames_to_detect
 from tfdet.train.trainer import Trainer
 
 # The first two are not timed: they wait for the graph and for the first images.
@@ -28,7 +29,7 @@ def budgeted(plan: Plan, trainer: Trainer, cluster: Cluster, began: float) -> Se
     start_up, pace = _time_steps(plan, trainer, cluster, _TRIAL_SHARE * 60 * train.minutes)
     # Validation has a graph of its own to prepare.
     left = began + (1 - _RESERVE) * 60 * train.minutes - time.monotonic() - start_up
-    validation = _VALIDATION_COST * len(plan.splits.val) * pace / train.batch_size
+    validation = _VALIDATION_COST * frames_to_detect(plan.settings, plan.splits.val) * pace / train.batch_size
     fitting = cluster.gather(fit_into(left, pace, validation, train.validations))[0]
     if fitting["train.steps"] == 1:
         warn(f"train.minutes={train.minutes:g} is too short for more than starting and validating. Raise it.")

@@ -30,6 +30,7 @@ from tfdet.runs import StoredModel
 from tfdet.runs.folder import Run, can_resume, check_vacant, is_run, never_saved
 from tfdet.train.adapt import adapt, doubts, usual_anchors
 from tfdet.train.digest import data_digest
+from tfdet.train.sizes import trained_scale
 from tfdet.train.start import Start, from_backbone, from_owlvit, from_run, open_start, with_flow
 
 if TYPE_CHECKING:
@@ -112,11 +113,15 @@ def new_plan(request: Request, read: Plan) -> Plan:
     given = flatten(suggested, implied, asked)
     if "train.batch_size" in request.overrides:
         given |= _following_rate(resolve(suggested, implied, recipe.asked), resolve(given), request.overrides)
-    chosen = adapt(given, splits.train, _is_fast(given)) if resolve(given).adapt else {}
+    chosen = adapt(given, splits.train, _is_fast(given), splits.val) if resolve(given).adapt else {}
     if chosen:
         words = (f"{key}={str(value).replace(' ', '')}" for key, value in chosen.items())
         say(f"Chosen to suit the data: {' '.join(words)}")
-    settings = resolve(usual_anchors(given), chosen, given)
+    settings = resolve(usual_anchors(given), given, chosen)
+    settings = resolve(as_layer(settings), trained_scale(settings, splits.train))
+    if side := settings.input.crop_side:
+        size = settings.input.min_size
+        say(f"Training on crops of {side} pixels, resized to {size}. Detection will be in tiles of the same size.")
     for doubt in doubts(settings, splits.train):
         warn(doubt)
     if settings.model.temporal.uses_other_frames and not _has_clips(splits):
@@ -263,6 +268,8 @@ def _resume(request: Request, run: Run, recipe: Recipe) -> Plan:
         say(f"Changed settings: {'; '.join(changes.values())}.")
     if (recorded := run.generated_split()) is not None:
         splits = _keeping_split(dataset, splits, *recorded)
+    if any(key.startswith("input.") for key in changes):
+        settings = resolve(as_layer(settings), trained_scale(settings, splits.train))
     if request.init is not None:
         say(f"--init has no effect, because {run.path} already has weights of its own.")
     return _plan(settings, dataset, splits, run)

@@ -43,7 +43,8 @@ def from_owlvit(source: StoredModel | None, classes: Sequence[str], asked: Layer
         return weights | {QUERIES: np.stack([known.get(name, weights[QUERIES].mean(axis=0)) for name in classes])}
 
     layer = as_layer(model.settings)
-    return {key: layer[key] for key in layer if key.startswith(("model.owlvit.", "input."))}, start
+    implied = {key: layer[key] for key in layer if key.startswith(("model.owlvit.", "input."))}
+    return implied | {"input.tile": 0}, start
 
 
 def from_run(source: StoredModel, classes: Sequence[str], suggested: Layer, wanted: Settings) -> tuple[Layer, Start]:

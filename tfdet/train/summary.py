@@ -30,7 +30,8 @@ class Trained(NamedTuple):
 def write_report(trained: Trained, plan: Plan, more_facts: Mapping[str, str]) -> None:
     """Also says `more_facts`, and what limits the model."""
     run, settings, splits = trained.run, trained.run.settings, plan.splits
-    model = settings.model
+    model, sizing = settings.model, settings.input
+    tiles = f"tiles of {sizing.tile_side} pixels, resized to {sizing.min_size}"
     training = f"{trained.step} steps of {settings.train.batch_size} images, seed {settings.seed}"
     if trained.step < settings.train.steps:
         training += f"; stopped early, of {settings.train.steps} planned"
@@ -40,7 +41,7 @@ def write_report(trained: Trained, plan: Plan, more_facts: Mapping[str, str]) ->
         "Model": model.type + f", {model.backbone.name}, {model.neck.type}" * model.is_rcnn,
         "Data": splits.description,
         **({"Labels": model_labelled(plan.labelled_by)} if plan.labelled_by else {}),
-        "Input size": f"short side {settings.input.min_size}, long side at most {settings.input.max_size}",
+        "Input size": tiles if sizing.tile else f"short side {sizing.min_size}, long side at most {sizing.max_size}",
         "Training": training,
         "Weights kept": f"from step {trained.best['step']}",
     }

@@ -3,11 +3,10 @@
 from tfdet.core.images.encoding import ImageInput, encode, name_of
 from tfdet.core.images.finding import find_files, find_images, natural_order
 from tfdet.core.images.formats import SUFFIXES, is_image, is_unsupported, why_unsupported
-from tfdet.core.images.info import MAX_PIXELS, ImageInfo, Remark
+from tfdet.core.images.info import ImageInfo, Remark
 from tfdet.core.images.reading import ImageFile, open_upright, probe, remarks_on, verify
 
 __all__ = [
-    "MAX_PIXELS",
     "SUFFIXES",
     "ImageFile",
     "ImageInfo",

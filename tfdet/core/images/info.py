@@ -6,8 +6,10 @@ from typing import NamedTuple
 from PIL import ExifTags, Image
 
 from tfdet.core.errors import Error
+from tfdet.core.pixel_limits import MAX_PIXELS
 
-MAX_PIXELS = 64_000_000
+# Pillow refuses what has over twice this many.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
 
 
 class Remark(NamedTuple):
@@ -42,7 +44,7 @@ def check_size(name: str, size: tuple[int, int]) -> None:
     if width * height == 0:
         raise Error(f"{name} is {width}x{height}, so it has no pixels.")
     if width * height > MAX_PIXELS:
-        raise Error(f"{name} is {width}x{height}, more than {MAX_PIXELS:,} pixels. Shrink it or cut it into tiles.")
+        raise Error(f"{name} is {width}x{height}, more than {MAX_PIXELS:,} pixels. Shrink it or cut it up.")
 
 
 def exif_orientation(exif: bytes) -> int:

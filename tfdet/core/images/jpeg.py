@@ -9,7 +9,8 @@ from typing import BinaryIO
 
 from PIL import Image
 
-from tfdet.core.images.info import MAX_PIXELS, ImageInfo, describe, exif_orientation
+from tfdet.core.images.info import ImageInfo, describe, exif_orientation
+from tfdet.core.pixel_limits import MAX_PIXELS
 
 SCAN_MARKER, END_MARKER = b"\xff\xda", b"\xff\xd9"
 OTHER_ENDING = b"".join(b"\xff\0\xa5\x3c\xe7\x96\x5a\xdb\xff" + bytes([0xD0 + n]) for n in range(8)) + END_MARKER

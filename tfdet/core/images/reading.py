@@ -16,8 +16,9 @@ from PIL.ImageFile import ImageFile as PillowFile
 from tfdet.core.errors import Error
 from tfdet.core.images import jpeg
 from tfdet.core.images.formats import HEAD_BYTES, pillow_formats, refusal_by_content, refusal_by_suffix
-from tfdet.core.images.info import MAX_PIXELS, ImageInfo, Remark, check_size, describe, exif_orientation, first_only
+from tfdet.core.images.info import ImageInfo, Remark, check_size, describe, exif_orientation, first_only
 from tfdet.core.images.pixels import from_pillow, range_remarks, to_rgb, upright
+from tfdet.core.pixel_limits import MAX_PIXELS
 
 ImageFile = str | os.PathLike | bytes
 
@@ -96,7 +97,7 @@ def naming(name: str) -> Iterator[None]:
     except Error:
         raise
     except Image.DecompressionBombError as error:
-        raise Error(f"{name} has more than {MAX_PIXELS:,} pixels. Shrink it or cut it into tiles.") from error
+        raise Error(f"{name} has more than {MAX_PIXELS:,} pixels. Shrink it or cut it up.") from error
     except Exception as error:
         cause = "its layout is not supported" if isinstance(error, UnidentifiedImageError) else str(error)
         cause = " ".join((getattr(error, "strerror", None) or cause or "it is damaged").split())

@@ -11,8 +11,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from tfdet.core.errors import Error
 from tfdet.core.images.formats import refusal
-from tfdet.core.images.info import MAX_PIXELS, Remark, as_orientation, check_size, describe, first_only
+from tfdet.core.images.info import Remark, as_orientation, check_size, describe, first_only
 from tfdet.core.images.pixels import FLOATING_POINT, from_pillow, upright
+from tfdet.core.pixel_limits import USUAL_PIXELS
 
 # Without a handler, Python would print each odd tag that tifffile meets.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -20,7 +21,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 # All bands are decoded, so their values together have a limit too.
-_MAX_VALUES = 16 * MAX_PIXELS
+_MAX_VALUES = 16 * USUAL_PIXELS
 
 
 class Tiff:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tfdet.config import Settings
-from tfdet.core.geometry import best_anchor_iou, first_cell_anchors, resize_factor
+from tfdet.core.geometry import best_anchor_iou, first_cell_anchors
 from tfdet.core.records import Problem, Record
 from tfdet.core.words import count, some
 from tfdet.data.splits.names import role
@@ -95,7 +95,7 @@ def mirrored_classes(records: Sequence[Record], settings: Settings) -> list[Prob
 def uncovered_objects(records: Sequence[Record], settings: Settings) -> list[Problem]:
     """Objects that every anchor, even centred on them, overlaps so little that it would count as background."""
     objects = [
-        (record, box, resize_factor(record.size, settings.input.min_size, settings.input.max_size))
+        (record, box, settings.input.factor(record.size))
         for record in records
         if min(record.size) > 0
         for box in record.boxes or ()

@@ -1,0 +1,69 @@
+"""Detecting in a picture one tile at a time, for `input.tile`."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import tensorflow as tf
+
+from tfdet.models.merging import SIGHTINGS_SPEC, Sightings, merge
+from tfdet.models.sizing import tile_input, to_original
+from tfdet.models.structures import PADDING, Found
+from tfdet.ops.boxes import sides
+from tfdet.ops.rows import indices_of, pad_rows, without_batch
+from tfdet.ops.tiles import Tiles, tiles_of
+
+if TYPE_CHECKING:
+    from tfdet.models.detector import DetectionModel
+
+
+class Tiled(NamedTuple):
+    """What the tiles so far have found."""
+
+    sightings: Sightings
+    busiest: tf.Tensor  # int32 []: the most detections in one tile that reach the suggested threshold
+
+    def best(self, most: int | tf.Tensor) -> Found:
+        scores, rows = tf.math.top_k(self.sightings.scores, tf.minimum(most, tf.size(self.sightings.scores)))
+        boxes, _, class_ids, _ = self.sightings.at(rows)
+        return Found(pad_rows(boxes, most), pad_rows(scores, most), pad_rows(class_ids, most, PADDING), tf.size(scores))
+
+
+TILED_SPEC = Tiled(SIGHTINGS_SPEC, tf.TensorSpec([], tf.int32))
+TILE_SPEC = Tiles(tf.TensorSpec([4], tf.int32), *map(tf.TensorSpec, ([], [4], [4], [])))
+
+
+def nothing_yet() -> Tiled:
+    return tf.nest.map_structure(lambda spec: tf.zeros([length or 0 for length in spec.shape], spec.dtype), TILED_SPEC)
+
+
+def detect_tiles(model: "DetectionModel", original: tf.Tensor) -> Tiled:
+    """One picture [H, W, 3] -> its objects, in its own pixels."""
+    tiles = tiles_of(tf.shape(original)[:2], model.settings.input.tile_side)
+
+    def step(index: tf.Tensor, before: Tiled) -> tuple[tf.Tensor, Tiled]:
+        tile = Tiles(*(part[index] for part in tiles))
+        return index + 1, add_tile(model, before, tile, cut(original, tile))
+
+    return tf.while_loop(
+        lambda index, _: index < tf.size(tiles.side),
+        tf.autograph.experimental.do_not_convert(step),
+        (0, nothing_yet()),
+        shape_invariants=(tf.TensorShape([]), tf.nest.map_structure(lambda spec: spec.shape, TILED_SPEC)),
+        parallel_iterations=1,
+    )[1]
+
+
+def cut(original: Any, tile: Tiles) -> Any:
+    """The tile's pixels, from a tensor or an array."""
+    return original[tile.window[1] : tile.window[3], tile.window[0] : tile.window[2]]
+
+
+def add_tile(model: "DetectionModel", before: Tiled, tile: Tiles, pixels: tf.Tensor) -> Tiled:
+    images = tile_input(pixels, model.settings.input, tile.side)
+    found = to_original(without_batch(model.detect(images)), images.sizes[0], tf.shape(pixels)[:2])
+    boxes, is_real = found.boxes + tf.cast(tf.tile(tile.window[:2], [2]), tf.float32), found.class_ids >= 0
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    is_own = tf.reduce_all((centres >= tile.core[:2]) & (centres <= tile.core[2:]), axis=1)
+    is_own &= tf.reduce_max(sides(boxes), axis=1) > tile.least
+    new = Sightings(boxes, found.scores, found.class_ids, tf.broadcast_to(tile.seen, tf.shape(boxes)))
+    confident = tf.math.count_nonzero(is_real & (found.scores >= model.threshold), dtype=tf.int32)
+    return Tiled(merge(before.sightings, new.at(indices_of(is_real & is_own))), tf.maximum(before.busiest, confident))
