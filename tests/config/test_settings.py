@@ -33,6 +33,9 @@ def test_values_are_read_as_their_setting_s_type():
         ("train.steps=many", "train.steps=many: .*integer"),
         ("train.learning_rate=nan", "finite"),
         ("train.learning_rate=0,01", "train.learning_rate=0,01: .*number"),
+        ("input.tile=8", "input.tile=8: it must be `auto`, 0 for no tiles, or a side from 32"),
+        ("input.tile=true", "input.tile=true: it must be `auto`"),
+        ("input.max_pixels=200000000", "less than or equal to 178000000"),
         ("precision=int8", "'bfloat16'"),
         ("loss.rpn.negative_iou=0.9", "may not exceed"),
     ],
@@ -40,6 +43,13 @@ def test_values_are_read_as_their_setting_s_type():
 def test_a_mistake_names_the_key_and_the_cause(word, message):
     with pytest.raises(Error, match=message):
         overridden(word)
+
+
+def test_auto_tiles_keep_the_trained_scale_or_have_the_input_size():
+    sizing = {"min_size": 400, "tile": "auto"}
+    assert [resolve({"input": sizing | {"trained_scale": s}}).input.tile_side for s in (None, 0.5)] == [400, 800]
+    with pytest.raises(Error, match=r"input\.tile is for image models, and mega is a video model"):
+        resolve({"input": sizing, "model.type": "mega"})
 
 
 def test_stored_settings_read_back_the_same(tmp_path):

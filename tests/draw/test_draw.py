@@ -52,11 +52,19 @@ def caption_pixels(box, size):
     return int((drawn(Box("cat", box, 0.5), size=size) == 255).all(axis=-1).sum())
 
 
-def test_a_caption_stays_inside_the_picture_and_grows_with_it():
+def test_a_caption_stays_inside_the_picture_and_grows_with_it_and_its_object():
     whole = caption_pixels((300, 300, 400, 400), (800, 800))
     assert whole > 0
-    assert caption_pixels((790, 0, 800, 10), (800, 800)) == caption_pixels((0, 0, 800, 800), (800, 800)) == whole
-    assert caption_pixels((300, 300, 400, 400), (1600, 1600)) > 3 * whole
+    assert caption_pixels((730, 0, 800, 70), (800, 800)) == caption_pixels((0, 0, 800, 800), (800, 800)) == whole
+    assert caption_pixels((300, 300, 500, 500), (1600, 1600)) > 3 * whole
+
+
+def test_a_small_object_in_a_large_picture_is_not_buried():
+    speck = Box("cat", (1000, 1000, 1050, 1050), 0.5)
+    rows, columns = np.nonzero((drawn(speck, size=(3000, 2000)) != GREY).any(axis=-1))
+    assert np.ptp(columns) < 80 and 50 < np.ptp(rows) < 75
+    rows, columns = np.nonzero((drawn(speck, size=(3000, 2000), picture=(300, 200)) != GREY).any(axis=-1))
+    assert np.ptp(columns) == np.ptp(rows) == 4
 
 
 @pytest.mark.parametrize("size", [(1, 1), (500, 20), (80, 500)])

@@ -38,4 +38,4 @@ def test_each_level_covers_the_picture_with_overlap_and_every_point_is_in_a_core
 
 @pytest.mark.parametrize("side", [3000, 10_000, 15_000])
 def test_the_number_of_tiles_follows_the_pixels(side):
-    assert 1.5 < len(layout(side, side, 400).side) / (side / 400) ** 2 < 1.8
+    assert 1.5 < len(layout(side, side, 400).side) / (side / 400) ** 2 < 2

@@ -99,7 +99,7 @@ def test_text_stays_text_and_nothing_is_fetched(page):
     assert [page.findtext(f".//{tag}") for tag in ("title", "h1", "dt", "dd")] == [ODD] * 4
     assert not page.xpath("//script | //link")
     assert [link.partition(";")[0] for _, _, link, _ in page.iterlinks()] == (
-        ["data:image/svg+xml"] * 4 + ["data:image/jpeg"] * 2
+        ["data:image/svg+xml"] * 4 + ["data:image/jpeg"] * 4
     )
 
 

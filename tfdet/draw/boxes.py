@@ -41,13 +41,13 @@ def draw_record(
         (box, _corners(box, record.size, picture.size), colour) for box, colour in zip(boxes, colours, strict=True)
     ]
     for box, (x0, y0, x1, y1), colour in placed:
-        line = max(1, round(_text_size((x0, y0, x1, y1), extent) * _LINE))
+        line = max(1, round(_scale((x0, y0, x1, y1), extent) * _LINE))
         width = min(2 * line if box in remarks else line, max(1, min(x1 - x0, y1 - y0) // 4))
         pen.rectangle((x0, y0, x1, y1), outline=colour, width=width)
     for box, corners, colour in placed:
         if picture.width < record.size[0] and max(corners[2] - corners[0], corners[3] - corners[1]) < _SMALLEST_TEXT:
             continue
-        name, font = caption_font(box.label, _text_size(corners, extent))
+        name, font = caption_font(box.label, max(_SMALLEST_TEXT, round(_scale(corners, extent))))
         if by_track and box.track is not None:
             name = f"#{box.track}" if len(classes) == 1 else f"#{box.track} {name}"  # Short, for crowds.
         _draw_caption(pen, picture.size, name + _details(box, remarks.get(box)), font, corners, colour)
@@ -60,10 +60,10 @@ def enlarged(image: Image.Image) -> Image.Image:
     return image.resize((image.width * factor, image.height * factor), Image.Resampling.NEAREST)
 
 
-def _text_size(corners: Sequence[int], extent: float) -> int:
-    """It follows the object's size, up to what suits a picture whose mean side is `extent`."""
+def _scale(corners: Sequence[int], extent: float) -> float:
+    """A caption's height. It follows the object's size, up to what suits a picture whose mean side is `extent`."""
     x0, y0, x1, y1 = corners
-    return max(_SMALLEST_TEXT, round(min(_TEXT * ((x1 - x0) * (y1 - y0)) ** 0.5, extent / 45)))
+    return min(_TEXT * ((x1 - x0) * (y1 - y0)) ** 0.5, extent / 45)
 
 
 def _details(box: Box, remark: str | None) -> str:

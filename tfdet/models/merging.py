@@ -1,7 +1,7 @@
 """Joining the detections of overlapping tiles, so that an object on a seam comes out once and whole.
 
 Two boxes are of one object if they agree in the region that both of their tiles see. A box that may be cut off is a
-piece. Two pieces become their hull, and otherwise the more trusted box stays. No two boxes of one tile are joined.
+piece. Two pieces become their hull, and otherwise the more trusted box stays.
 """
 
 from typing import NamedTuple
@@ -25,6 +25,9 @@ class Sightings(NamedTuple):
     def at(self, rows: tf.Tensor) -> "Sightings":
         return Sightings(*(tf.gather(part, rows) for part in self))
 
+    def where(self, mask: tf.Tensor) -> "Sightings":
+        return self.at(indices_of(mask))
+
     @property
     def is_piece(self) -> tf.Tensor:
         return tf.reduce_any(tf.not_equal(intersection(self.boxes, self.seen), self.boxes), axis=1)
@@ -41,11 +44,21 @@ SIGHTINGS_SPEC = Sightings(
 
 def merge(known: Sightings, new: Sightings) -> Sightings:
     """What earlier tiles have found, with what one more has."""
-    near = indices_of(tf.reduce_any(pairwise_intersection(known.boxes, new.seen[:1]) > 0, axis=1))
-    rows, columns = _mutual_best(_affinity(known.at(near), new))
-    rows = tf.gather(near, rows)
-    parts = _without(known, rows), _joined(known.at(rows), new.at(columns)), _without(new, columns)
+    is_near = tf.reduce_any(pairwise_intersection(known.boxes, new.seen[:1]) > 0, axis=1)
+    old, joined, new, are_hulls = _pair(known.where(is_near), new)
+    # As a hull grows, it may turn out to be an object that a coarser level has found whole.
+    is_piece = old.is_piece
+    *paired_again, _ = _pair(old.where(~is_piece), joined.where(are_hulls))
+    parts = known.where(~is_near), old.where(is_piece), joined.where(~are_hulls), *paired_again, new
     return Sightings(*(tf.concat(values, axis=0) for values in zip(*parts, strict=True)))
+
+
+def _pair(old: Sightings, new: Sightings) -> tuple[Sightings, Sightings, Sightings, tf.Tensor]:
+    """The old without a partner, the pairs joined, the new without a partner, and which pairs were of two pieces."""
+    rows, columns = _mutual_best(_affinity(old, new))
+    first, second = old.at(rows), new.at(columns)
+    are_pieces = first.is_piece & second.is_piece
+    return _without(old, rows), _joined(first, second, are_pieces), _without(new, columns), are_pieces
 
 
 def _affinity(old: Sightings, new: Sightings) -> tf.Tensor:
@@ -66,11 +79,11 @@ def _mutual_best(affinity: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return rows - 1, tf.gather(of_rows, rows) - 1
 
 
-def _joined(old: Sightings, new: Sightings) -> Sightings:
-    keeps_old, are_pieces = old.trust >= new.trust, (old.is_piece & new.is_piece)[:, None]
+def _joined(old: Sightings, new: Sightings, are_pieces: tf.Tensor) -> Sightings:
+    keeps_old = old.trust >= new.trust
 
     def region(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-        return tf.where(are_pieces, hull(first, second), tf.where(keeps_old[:, None], first, second))
+        return tf.where(are_pieces[:, None], hull(first, second), tf.where(keeps_old[:, None], first, second))
 
     scores, class_ids = tf.where(keeps_old, old.scores, new.scores), tf.where(keeps_old, old.class_ids, new.class_ids)
     return Sightings(region(old.boxes, new.boxes), scores, class_ids, region(old.seen, new.seen))
@@ -78,4 +91,4 @@ def _joined(old: Sightings, new: Sightings) -> Sightings:
 
 def _without(sightings: Sightings, rows: tf.Tensor) -> Sightings:
     taken = tf.scatter_nd(rows[:, None], tf.ones_like(rows), tf.shape(sightings.scores))
-    return sightings.at(indices_of(tf.equal(taken, 0)))
+    return sightings.where(tf.equal(taken, 0))

@@ -8,7 +8,7 @@ from tfdet.models.merging import SIGHTINGS_SPEC, Sightings, merge
 from tfdet.models.sizing import tile_input, to_original
 from tfdet.models.structures import PADDING, Found
 from tfdet.ops.boxes import sides
-from tfdet.ops.rows import indices_of, pad_rows, without_batch
+from tfdet.ops.rows import pad_rows, without_batch
 from tfdet.ops.tiles import Tiles, tiles_of
 
 if TYPE_CHECKING:
@@ -66,4 +66,4 @@ def add_tile(model: "DetectionModel", before: Tiled, tile: Tiles, pixels: tf.Ten
     is_own &= tf.reduce_max(sides(boxes), axis=1) > tile.least
     new = Sightings(boxes, found.scores, found.class_ids, tf.broadcast_to(tile.seen, tf.shape(boxes)))
     confident = tf.math.count_nonzero(is_real & (found.scores >= model.threshold), dtype=tf.int32)
-    return Tiled(merge(before.sightings, new.at(indices_of(is_real & is_own))), tf.maximum(before.busiest, confident))
+    return Tiled(merge(before.sightings, new.where(is_real & is_own)), tf.maximum(before.busiest, confident))

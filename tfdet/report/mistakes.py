@@ -95,7 +95,7 @@ def _close_up(
     picture: Image.Image, record: Record, classes: Sequence[str], kind: str, box: Box, others: Sequence[Box]
 ) -> CloseUp:
     """The box in its surroundings, with the one of `others` that overlaps it most."""
-    corners, size = np.array(box.box), np.array(record.size)
+    corners, size = np.array(box.box, float), np.array(record.size)
     sides = np.minimum(max(_SURROUNDINGS * np.max(corners[2:] - corners[:2]), _CLOSE_UP_SIDE / 4), size).astype(int)
     start = np.clip((corners[:2] + corners[2:] - sides) // 2, 0, size - sides)
     overlaps = iou(corners, np.reshape([other.box for other in others], (-1, 4)))
