@@ -99,7 +99,7 @@ def _close_up(
     sides = np.minimum(max(_SURROUNDINGS * np.max(corners[2:] - corners[:2]), _CLOSE_UP_SIDE / 4), size).astype(int)
     start = np.clip((corners[:2] + corners[2:] - sides) // 2, 0, size - sides)
     overlaps = iou(corners, np.reshape([other.box for other in others], (-1, 4)))
-    shown = [box, *([others[overlaps.argmax()]] if overlaps.any() else [])]
+    shown = [box, *([others[int(overlaps.argmax())]] if overlaps.any() else [])]
     moved = tuple(replace(each, box=tuple((each.box - np.tile(start, 2)).tolist())) for each in shown)
     source = np.concatenate([start, start + sides]) * np.tile(picture.size / size, 2)
     part = picture.resize(tuple(np.maximum(sides * _CLOSE_UP_SIDE // sides.max(), 1)), box=tuple(source))
