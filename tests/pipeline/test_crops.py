@@ -36,6 +36,14 @@ def test_most_crops_show_an_object_at_the_tiles_scale_and_the_file_is_decoded_on
     assert len(opened) <= 8 < len(shown)  # Threads may race for the first reading.
 
 
+def test_a_whole_picture_past_the_graphs_limit_is_only_resized(tmp_path, monkeypatch):
+    data, whole = record(tmp_path, (256, 128), (40, 40, 80, 72)), {"input.tile": 0, "input.max_size": 128}
+    expected = next(frames(data, whole, {"train.steps": 1}))
+    monkeypatch.setattr("tfdet.pipeline.batches.USUAL_PIXELS", 256 * 128 - 1)
+    for found, wanted in zip(next(frames(data, whole, {"train.steps": 1})), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
 def test_a_picture_smaller_than_a_crop_keeps_the_scale(tmp_path):
     pixels, boxes, _ = next(frames(record(tmp_path, (64, 128), (20, 20, 40, 36))))
     assert pixels.shape == (64, 32, 3) and (boxes[0, 2:] - boxes[0, :2]).tolist() == [10, 8]

@@ -225,7 +225,7 @@ def claiming(kind, width, height):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "GIF screen", "GIF frame", "lossy", "lossless", "animated"])
 def test_too_many_pixels_are_refused_from_the_header(kind):
-    expected = "The image is 8001 x 8000 pixels. It must have from 1 to 64,000,000 in all."
+    expected = "The image is 8001 x 8000 pixels. It must have from 1 to 64,000,000 in all (input.max_pixels)."
     assert refusal(claiming(kind, 8001, 8000)) == expected
 
 

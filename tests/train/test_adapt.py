@@ -49,6 +49,18 @@ def test_crops_are_not_chosen_against_what_is_given(given):
     assert adapted(records((4000, 3000), (26, 26)), **given).input.tile == 0
 
 
+def test_auto_is_settled_either_way_and_crops_suit_what_else_is_given():
+    auto, specks = RECIPE | {"input.tile": "auto"}, records((4000, 3000), (26, 26))
+    assert adapt(auto, records((640, 480), (90, 90)))["input.tile"] == 0
+    assert adapt(auto | {"input.min_size": 512}, specks)["input.tile"] == 1024
+    assert adapt(RECIPE | {"model.anchors.sizes": [32, 64, 128]}, specks)["input.tile"] == 384 * 26 / 24
+
+
+def test_objects_too_small_even_in_crops_get_advice_that_keeps_the_crops():
+    specks = records((4000, 3000), (4, 4))
+    assert "Try input.tile=110 input.min_size=384." in doubts(adapted(specks), specks)[0]
+
+
 def test_a_tile_that_is_given_gets_an_input_size_for_its_objects():
     assert adapted(records((4000, 3000), (48, 48)), input__tile=1024).input.min_size == 512
 

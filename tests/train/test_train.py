@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tfdet
 from tests.train.workers import after_step, write_voc
 from tfdet import data
+from tfdet.config import as_layer, resolve, to_yaml
 from tfdet.evaluate.__main__ import main as evaluate
 from tfdet.predict.__main__ import main as predict
 from tfdet.runs import Run
@@ -114,6 +115,13 @@ def test_specks_in_large_pictures_are_trained_on_as_crops_with_no_setting(tiny_s
     sizing = make_plan(Request([tmp_path / "data"], tmp_path / "run", overrides=settings)).settings.input
     assert (sizing.tile, sizing.min_size, sizing.trained_scale) == (384, 384, 1)
     assert "Training on crops of 384 pixels" in capsys.readouterr().err
+
+
+def test_resuming_with_auto_tiles_keeps_what_they_came_to(tiny_run, tiny_data, tiny_settings, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    (run / "settings.yaml").write_text(to_yaml(resolve(as_layer(Run.open(run).settings), {"input.tile": 64})))
+    plan = make_plan(Request([tiny_data], run, overrides=tiny_settings | {"input.tile": "auto"}))
+    assert plan.resumed is not None and plan.settings.input.tile == 64
 
 
 def test_a_generated_split_is_recorded_and_a_diverging_run_is_stopped(train, tmp_path, capsys):

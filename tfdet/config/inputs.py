@@ -9,7 +9,7 @@ from tfdet.config.section import Count, Fraction, Positive, Section
 from tfdet.core.geometry import resize_factor
 from tfdet.core.pixel_limits import GRAPH_PIXELS, USUAL_PIXELS
 
-_LEAST_TILE = 32
+LEAST_TILE = 32
 
 
 class DataSettings(Section):
@@ -54,14 +54,14 @@ class InputSettings(Section):
     @classmethod
     def _is_a_side(cls, value: Any, read: ValidatorFunctionWrapHandler) -> Any:
         with suppress(ValidationError):
-            if (tile := read(value)) in (0, "auto") or tile >= _LEAST_TILE:
+            if (tile := read(value)) in (0, "auto") or tile >= LEAST_TILE:
                 return tile
-        raise ValueError(f"it must be `auto`, 0 for no tiles, or a side from {_LEAST_TILE} to 1,000,000 pixels")
+        raise ValueError(f"it must be `auto`, 0 for no tiles, or a side from {LEAST_TILE} to 1,000,000 pixels")
 
     @property
     def tile_side(self) -> int:
         """In detection."""
-        return max(round(self.min_size / (self.trained_scale or 1)), _LEAST_TILE) if self.tile == "auto" else self.tile
+        return max(round(self.min_size / (self.trained_scale or 1)), LEAST_TILE) if self.tile == "auto" else self.tile
 
     @property
     def crop_side(self) -> int:

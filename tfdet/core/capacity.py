@@ -29,8 +29,8 @@ class Capacity(NamedTuple):
         if self.usual_pixels and size[0] * size[1] > _FAR_LARGER * self.usual_pixels:
             yield (
                 "large-picture",
-                f"An image of {size[0]}x{size[1]} is far larger than those that this model is meant for, and is shrunk "
-                "to fit. If its objects are small, load or export the run with input.tile=auto.",
+                f"An image of {size[0]}x{size[1]} is shrunk a great deal for this model. If its objects are small, "
+                "load or export the model with input.tile=auto, or with a tile's side in pixels.",
             )
         part = "An image"
         if busiest_tile is not None:

@@ -82,7 +82,7 @@ def _doubts(records: Sequence[Record], overrides: dict[str, Any]) -> list[Proble
     found = mirrored_classes(records, config.resolve(given))
     if full := [record for record in records if record.boxes and min(record.size) > 0]:
         chosen = adapt(given, full[:: len(full) // _ENOUGH + 1]) if config.resolve(given).adapt else {}
-        found += uncovered_objects(full, config.resolve(chosen, given))
+        found += uncovered_objects(full, config.resolve(given, chosen))
     return found
 
 

@@ -192,7 +192,8 @@ def _checking_room(labels: Sequence[Record], results: Iterable[Record], limit: i
     if full and most >= limit:
         warn(
             f"The model gave at most {most} detections an image, and {len(full)} of the images hold more objects, "
-            f"such as {full[0].image!r}. If that is its limit, raise detect.max_detections."
+            f"such as {full[0].image!r}. If that is its limit, raise detect.max_detections, or for an export "
+            "with tiles, detect.max_merged."
         )
 
 

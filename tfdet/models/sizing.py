@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfdet.config.inputs import InputSettings
 from tfdet.models.structures import Found, Images
 from tfdet.ops.boxes import clip, rescale
-from tfdet.ops.resize import input_size, resize
+from tfdet.ops.resize import bicubic, input_size, resize
 
 _GREY = 128
 
@@ -26,13 +26,13 @@ def to_input(original: tf.Tensor, sizing: InputSettings, size: tf.Tensor | None 
 def tile_input(pixels: tf.Tensor, sizing: InputSettings, side: tf.Tensor) -> Images:
     """A tile [H, W, 3], resized so that the length `side` becomes `min_size`, however much of that it fills."""
     size = _scaled(tf.shape(pixels)[:2], sizing.min_size / side)
-    # Always filtered: a coarse level shrinks a picture far more than the model's own resizing was meant to.
-    image = resize(pixels, size, True, sizing.rounding)
-    if sizing.rounding == "owlvit":
-        spare = sizing.min_size - size
-        image = tf.pad(image, [[0, spare[0]], [0, spare[1]], [0, 0]], constant_values=_GREY)
-        image = tf.ensure_shape(image, [sizing.min_size, sizing.min_size, 3])
-    return Images(image[None], size[None])
+    if sizing.rounding != "owlvit":
+        # Always filtered: a coarse level shrinks a picture far more than the model's own resizing was meant to.
+        return as_batch_of_one(resize(pixels, size, True, sizing.rounding))
+    # In one pass, since the first of `resize`'s two would hold a coarse tile's every pixel in float32.
+    spare = sizing.min_size - size
+    image = tf.pad(bicubic(pixels, size), [[0, spare[0]], [0, spare[1]], [0, 0]], constant_values=_GREY)
+    return Images(tf.ensure_shape(image, [sizing.min_size, sizing.min_size, 3])[None], size[None])
 
 
 def _scaled(size: tf.Tensor, factor: float | tf.Tensor) -> tf.Tensor:

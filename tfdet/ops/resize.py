@@ -35,5 +35,10 @@ def _as_pillow(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     The rounding matters. That network loses objects in an enlarged picture that is smoother than 8 bits allow.
     """
     for height in (tf.shape(image)[-3], size[0]):
-        image = tf.round(tf.clip_by_value(tf.image.resize(image, (height, size[1]), "bicubic", antialias=True), 0, 255))
+        image = bicubic(image, (height, size[1]))
     return image
+
+
+def bicubic(image: tf.Tensor, size: tf.Tensor | tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    """float32, rounded to 8 bits."""
+    return tf.round(tf.clip_by_value(tf.image.resize(image, size, "bicubic", antialias=True), 0, 255))

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfdet.config import Settings
 from tfdet.core.console import progress
 from tfdet.core.errors import Error
-from tfdet.core.images import encode, open_upright
+from tfdet.core.images import ImageInput, encode, open_upright
 from tfdet.core.pixel_limits import USUAL_PIXELS
 from tfdet.core.records import Record
 from tfdet.core.refusals import reason
@@ -48,8 +48,7 @@ class TrainingBatches:
         self._plan = plan_batches(sizes, settings.train.batch_size, settings.train.steps, settings.seed)
         self._supports = sum(settings.supports)
         self._unpacked: dict[Path, dict[int, Path]] = {}
-        is_large = max(map(math.prod, sizes)) > USUAL_PIXELS
-        composes = settings.augment.zoom or settings.augment.mosaic or settings.input.crop_side or is_large
+        composes = settings.augment.zoom or settings.augment.mosaic or settings.input.crop_side
         self._composer = Composer(records, classes, settings) if composes else None
 
     def records_at(self, step: int) -> list[Record]:
@@ -162,8 +161,11 @@ class TrainingBatches:
 
     def _read(self, step: np.int32, slot: np.int32) -> tuple[np.ndarray, ...]:
         (source,) = self._sources(int(step), int(slot))
+        pictures: Sequence[ImageInput] = source.files
+        if math.prod(source.size) > USUAL_PIXELS:  # Too many for the graph, and about to be shrunk anyway.
+            pictures = [open_upright(path, self.settings.input.autocontrast).reduce(2) for path in source.files]
         # In an array of objects, because NumPy's own strings lose trailing zero bytes.
-        files = np.array([encode(path, compact=False)[0] for path in source.files], object)
+        files = np.array([encode(picture, compact=False)[0] for picture in pictures], object)
         return files, source.boxes, source.class_ids
 
     def _compose(self, step: np.int32, slot: np.int32, size: np.ndarray) -> tuple[np.ndarray, ...]:

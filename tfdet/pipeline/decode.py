@@ -41,7 +41,7 @@ def require_size(
 ) -> tf.Tensor:
     """`value`, once an image of this size is known to be neither empty nor too large."""
     pixels = tf.cast(width, tf.float64) * tf.cast(height, tf.float64)
-    message = f"The image is {{}} x {{}} pixels. It must have from 1 to {most:,} in all."
+    message = f"The image is {{}} x {{}} pixels. It must have from 1 to {most:,} in all (input.max_pixels)."
     return require(value, (pixels > 0) & (pixels <= most), tf.strings.format(message, (width, height)), place)
 
 

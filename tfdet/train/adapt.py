@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfdet.config import Layer, Settings, resolve
+from tfdet.config.inputs import LEAST_TILE
 from tfdet.core.geometry import best_anchor_iou, first_cell_anchors
 from tfdet.core.records import Record
 from tfdet.data.checks.consistency import mirrored_classes
@@ -55,10 +56,11 @@ def adapt(
     whose sizes alone are used. `input.tile=auto` leaves the choice of crops open, and so may be among the keys.
     """
     given, chosen = dict(given), dict[str, Any]()
+    may_crop = given.keys().isdisjoint(("input.tile", "input.min_size", "input.max_size"))
     if given.get("input.tile") == "auto":
         del given["input.tile"]
-    is_sized = not given.keys().isdisjoint(("input.tile", "input.min_size", "input.max_size"))
-    crops = _nothing if is_sized or resolve(given).model.is_video else sizes.crops
+        chosen["input.tile"], may_crop = 0, True
+    crops = partial(sizes.crops, given=given) if may_crop and not resolve(given).model.is_video else _nothing
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
     # A rate that is given is meant for a backbone that learns.
@@ -89,11 +91,15 @@ def doubts(settings: Settings, records: Sequence[Record]) -> list[str]:
     labels, sides = input_sides(settings, records)
     anchors, found = settings.model.anchors, []
     if (small := small_size(labels, sides)) < _LEAST_SIZE:
-        on_crops = "train on crops with input.tile" + " and the recipe faster_rcnn" * settings.model.is_video
+        times, sizing = _TINY_SIZE / small, settings.input
+        remedy = f"Raise input.min_size and input.max_size about {times:.1f} times, or train on crops with input.tile"
+        if sizing.crop_side:
+            remedy = (
+                f"Try input.tile={max(round(sizing.crop_side / times), LEAST_TILE)} input.min_size={sizing.min_size}"
+            )
         found.append(
             f"Small objects are only {small:.1f} pixels across once the images are resized, and will be hard to find. "
-            f"Raise input.min_size and input.max_size about {_TINY_SIZE / small:.1f} times, or "
-            f"{'lower input.tile' if settings.input.crop_side else on_crops}."
+            f"{remedy}{' and the recipe faster_rcnn' * settings.model.is_video}."
         )
     cells = first_cell_anchors(anchors.sizes, anchors.ratios, settings.model.neck.strides, anchors.style)
     if (missed := np.mean(best_anchor_iou(sides, np.concatenate(cells)) < settings.loss.rpn.negative_iou)) > 0.1:

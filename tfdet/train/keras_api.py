@@ -87,7 +87,8 @@ def dataset(
     """Batches of labelled images or clips, in any format that `tfdet train` reads, resized for `model`.
 
     `train` and `val` are the splits that `tfdet train` would use, and any other name is one of the data's own.
-    `training` batches are augmented and endless, so `fit` needs `steps_per_epoch`. Others pass over the split once.
+    `training` batches are augmented and endless, so `fit` needs `steps_per_epoch`. Others pass over the split once,
+    with one crop of each picture if the model is trained on crops.
     By default, a split is for training unless its name is like `val` or `test`.
     """
     runtime.start()

@@ -263,7 +263,8 @@ def explaining_out_of_memory(settings: Settings) -> Iterator[None]:
     try:
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-        remedies = ["input.min_size and input.max_size", "loss.roi.samples"]
+        size = "input.tile" if settings.input.crop_side else "input.max_size"
+        remedies = [f"input.min_size and {size}", "loss.roi.samples"]
         if 1 not in (settings.train.batch_size, settings.train.device_batch_size):
             remedies.insert(0, "train.device_batch_size (as far as 1, with the same result)")
         if sum(settings.supports) > 1:

@@ -249,6 +249,8 @@ def _read(request: Request, settings: Settings) -> tuple[data.Dataset, data.Spli
 def _resume(request: Request, run: Run, recipe: Recipe) -> Plan:
     recipe = _with_optimizer(recipe, resolve(as_layer(run.settings), recipe.asked, request.overrides).train.optimizer)
     now = resolve(as_layer(run.settings), recipe.asked, _of_fixed_length(request), request.overrides)
+    if now.input.tile == "auto":  # It was settled when the run began.
+        now = resolve(as_layer(now), {"input.tile": run.settings.input.tile})
     if not now.model.is_rcnn:
         check_obeyed(request.overrides, training=True)
     # A rate goes with the batch that it was stated for. The stored one has already followed the stored batch.

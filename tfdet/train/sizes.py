@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfdet.config import Layer, Settings
+from tfdet.config.inputs import LEAST_TILE
 from tfdet.core.geometry import LARGE_IN_TILE, TILE_OVERLAP
 from tfdet.core.records import Record
 
@@ -19,6 +20,8 @@ _SIZE_IN_CROPS, _MOST_ENLARGED = 13, 1.5
 # Crops are used if they make the objects this much larger than a whole picture can.
 _WORTH_CROPPING = 1.4
 _CROP_SIDES = (384, 800)
+# An object of this share of an anchor's side overlaps it by just over half.
+_FITS_AN_ANCHOR = 0.75
 
 
 def object_sides(records: Sequence[Record], factors: Sequence[float] | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -65,16 +68,18 @@ def long_side(settings: Settings, records: Sequence[Record]) -> Layer:
     return {"input.max_size": round_up(max(5 / 3 * short, usual), 32)}
 
 
-def crops(settings: Settings, records: Sequence[Record]) -> Layer:
+def crops(settings: Settings, records: Sequence[Record], given: Layer) -> Layer:
     """`settings` are the best for whole pictures. Crops are large enough for nearly all objects to fit with ease."""
     labels, sides = object_sides(records)
     small = small_size(labels, sides)
-    factor = min(_SIZE_IN_CROPS / small, _MOST_ENLARGED)
+    least_anchor = min(settings.model.anchors.sizes) if "model.anchors.sizes" in given else 0
+    factor = min(max(_SIZE_IN_CROPS, _FITS_AN_ANCHOR * least_anchor) / small, _MOST_ENLARGED)
     if factor * small < _WORTH_CROPPING * small_size(*input_sides(settings, records)):
         return {}
     large = factor * np.quantile(sides.max(axis=1), 0.95)
     side = int(np.clip(round_up(large / LARGE_IN_TILE, 32), *_CROP_SIDES))
-    return {"input.tile": round(side / factor), "input.min_size": side, "input.max_size": side}
+    side = settings.input.min_size if "input.min_size" in given else side
+    return {"input.tile": max(round(side / factor), LEAST_TILE), "input.min_size": side, "input.max_size": side}
 
 
 def frame_pixels(settings: Settings, record: Record) -> float:
@@ -108,7 +113,7 @@ def objects_per_frame(settings: Settings, records: Sequence[Record]) -> list[int
 
 def trained_scale(settings: Settings, records: Sequence[Record]) -> Layer:
     scale = np.median([settings.input.factor(record.size) for record in records])
-    return {"input.trained_scale": float(f"{scale:.4g}")}
+    return {"input.trained_scale": float(f"{scale:.7g}")}
 
 
 def _elongation(records: Sequence[Record], quantile: float) -> float:
