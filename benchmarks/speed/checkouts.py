@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed.checkouts OTHER --image IMAGE --detect RUN... --train RUN DATA
 
-OTHER has its own `.venv`, and wrote the runs, so that both can open them.
+OTHER has its own `.venv`, and wrote the runs, so that both can open them. To compare two default recipes, give
+`--instead RUN...`: this checkout then detects with those, one for each of `--detect`.
 """
 
 import argparse
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("other", **absolute)
     parser.add_argument("--image", **absolute)
     parser.add_argument("--detect", nargs="*", default=[], metavar="RUN", **absolute)
+    parser.add_argument("--instead", nargs="*", default=[], metavar="RUN", **absolute)
     parser.add_argument("--train", nargs=2, action="append", default=[], metavar=("RUN", "DATA"), **absolute)
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--rounds", type=int, default=40)
@@ -27,10 +29,10 @@ def main():
     jobs = [("inference", {"run": run, "image": arguments.image, **precision}) for run in arguments.detect]
     changes = precision | {"train.steps": 1000}
     jobs += [("training", {"run": run, "folder": data, "changes": changes}) for run, data in arguments.train]
-    rows = []
+    rows, instead = [], dict(zip(arguments.detect, arguments.instead, strict=False))
     for job, given in jobs:
         contenders = {
-            "this": Contender(sys.executable, "ours", job, given),
+            "this": Contender(sys.executable, "ours", job, given | {"run": instead.get(given["run"], given["run"])}),
             "other": Contender(str(arguments.other / ".venv/bin/python"), "ours", job, given, arguments.other),
         }
         this, other = (result.seconds for result in take_turns(contenders, arguments.rounds, details=False).values())

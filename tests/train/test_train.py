@@ -110,7 +110,7 @@ def test_awkward_images_train_in_one_trace_from_another_run(train, tiny_run, tmp
 
 def test_specks_in_large_pictures_are_trained_on_as_crops_with_no_setting(tiny_settings, tmp_path, capsys):
     for number in range(5):
-        write_voc(tmp_path / "data", str(number), (2400, 1800), [(900, 900, 913, 913)])
+        write_voc(tmp_path / "data", str(number), (2400, 1800), [(901, 901, 913, 913)])
     settings = {key: value for key, value in tiny_settings.items() if not key.startswith("input.")}
     sizing = make_plan(Request([tmp_path / "data"], tmp_path / "run", overrides=settings)).settings.input
     assert (sizing.tile, sizing.min_size, sizing.trained_scale) == (384, 384, 1)
