@@ -8,7 +8,7 @@ from statistics import fmean
 
 import keras
 import tensorflow as tf
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 from tfdet import runtime
 from tfdet.config import Settings
@@ -22,6 +22,7 @@ from tfdet.models.feature_cache import FeatureCache
 from tfdet.models.structures import Batch
 from tfdet.models.weights import Weights, get_weights
 from tfdet.pipeline.batches import TrainingBatches, batch_spec, read_batch
+from tfdet.runs.arrays import encode_arrays
 from tfdet.train.budget import budgeted
 from tfdet.train.callbacks import Callbacks
 from tfdet.train.checkpointer import Checkpointer, owes_validation
@@ -56,7 +57,7 @@ def run_training(request: Request, plan: Plan, cluster: Cluster) -> Trained | No
         if checkpointer is not None:
             stack.enter_context(closing(checkpointer.metrics))
         if cluster.size > 1:
-            state = cluster.gather_bytes(save(trainer.state()) if cluster.is_chief else b"")[0]
+            state = cluster.gather_bytes(encode_arrays(trainer.state()) if cluster.is_chief else b"")[0]
             if not cluster.is_chief:
                 trainer.restore(load(state), "the chief's state")
         if settings.train.minutes is not None and trainer.step == 0:
