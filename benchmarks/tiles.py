@@ -13,7 +13,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from PIL import Image
 
 import tfdet
 from benchmarks.speed.turns import ratio, table
+from benchmarks.speed.worker import timed
 from tfdet import data, metrics
 from tfdet.core.images import open_upright
 from tfdet.core.records import Box, Record
@@ -46,14 +46,9 @@ def tiled(run):
     return tfdet.load(run, settings={"input.tile": "auto"})
 
 
-def timed(function, *arguments):
-    began = time.perf_counter()
-    return function(*arguments), time.perf_counter() - began
-
-
 def mosaic(run, records, folder):
     def row(name, detector, record=records[0]):
-        (found,), seconds = timed(detector.detect, record.path)
+        seconds, (found,) = timed(detector.detect, record.path)
         matched = match_image(record, tuple(found))
         objects, false = len(record.boxes), matched.false_detections()
         again = int((label_overlaps(false, record.boxes).max(axis=1) >= MIN_IOU).sum()) if false else 0
@@ -83,7 +78,7 @@ def growth(run, records, folder):
     detector.detect(pixels[:500, :500])
     for across, down in ((1, 1), (2, 2), (5, 2)):
         Image.fromarray(np.tile(pixels, (down, across, 1))).save(folder / "large.jpg", quality=92)
-        (found,), seconds = timed(detector.detect, folder / "large.jpg")
+        seconds, (found,) = timed(detector.detect, folder / "large.jpg")
         megapixels = np.prod(found.size) / 1e6
         rows.append([f"{megapixels:.0f}", len(found), f"{seconds:.1f}", f"{seconds / megapixels:.2f}"])
     table(["Megapixels", "Objects", "Seconds", "Seconds for each megapixel"], rows)
@@ -139,9 +134,9 @@ def sahi(run, records, _):
     turns = [{name: timed(detect, record.path) for name, detect in contenders.items()} for record in records]
     rows = []
     for name in contenders:
-        results = [replace(record, boxes=tuple(turn[name][0])) for record, turn in zip(records, turns, strict=True)]
+        results = [replace(record, boxes=tuple(turn[name][1])) for record, turn in zip(records, turns, strict=True)]
         scores = metrics.score(records, results, detector.classes)
-        seconds, ours = ([turn[each][1] for turn in turns] for each in (name, "tfdet"))
+        seconds, ours = ([turn[each][0] for turn in turns] for each in (name, "tfdet"))
         rows.append(
             [name, f"{scores['AP']:.3f}", f"{scores['AP50']:.3f}", f"{np.mean(seconds):.1f}", ratio(seconds, ours)]
         )

@@ -141,6 +141,13 @@ def test_each_limit_is_reported_and_a_run_has_none_for_the_whole_picture(export,
     assert "An image reached the limit of 16 objects. Raise detect.max_merged" in capsys.readouterr().err
 
 
+def test_the_count_in_a_tile_follows_the_models_threshold():
+    inference, file = BlocksRun().inference(), io.BytesIO()
+    picture((200, 40), [(8 * n, 10, 8 * n + 6, 18) for n in range(5)]).save(file, "PNG")
+    for inference.model.threshold, objects in ((0.5, 5), (0.935, 2)):
+        assert inference.predict([file.getvalue()])["busiest_tile"].tolist() == [objects]
+
+
 def test_an_export_keeps_to_the_pixels_that_it_was_given(export):
     with pytest.raises(tfdet.Error, match="501 x 400 pixels. It must have from 1 to 200,000"):
         tfdet.load(export).detect(Image.new("RGB", (501, 400)))

@@ -6,10 +6,10 @@ from typing import Self
 import tensorflow as tf
 
 from tfdet.config.detection import DetectSettings
-from tfdet.models.structures import PADDING, Found
+from tfdet.models.structures import Found
 from tfdet.ops.boxes import sides
 from tfdet.ops.nms import nms_in_blocks, soft_nms
-from tfdet.ops.rows import indices_of, pad_rows
+from tfdet.ops.rows import indices_of
 
 _MIN_SIDE = 1e-2
 # Soft-NMS looks at this many boxes for each that it may keep.
@@ -42,4 +42,4 @@ class Selector:
         if self.soft_nms:
             kept, lowered = soft_nms(boxes, scores, class_ids, self.soft_nms, floor, most)
             boxes, scores, class_ids = tf.gather(boxes, kept), lowered, tf.gather(class_ids, kept)
-        return Found(pad_rows(boxes, most), pad_rows(scores, most), pad_rows(class_ids, most, PADDING), tf.size(scores))
+        return Found.padded(boxes, scores, class_ids, most)

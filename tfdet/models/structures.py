@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfdet.ops.rows import pad_rows
+
 PADDING = -1
 """The class id of a row that is only there to fill the batch."""
 IGNORE_REGION = -2
@@ -39,6 +41,11 @@ class Found(NamedTuple):
     scores: tf.Tensor  # float32 [B, N]
     class_ids: tf.Tensor  # int32 [B, N]
     counts: tf.Tensor  # int32 [B]
+
+    @classmethod
+    def padded(cls, boxes: tf.Tensor, scores: tf.Tensor, class_ids: tf.Tensor, rows: int | tf.Tensor) -> "Found":
+        """Of one image."""
+        return cls(pad_rows(boxes, rows), pad_rows(scores, rows), pad_rows(class_ids, rows, PADDING), tf.size(scores))
 
 
 FOUND_DTYPES = Found(tf.float32, tf.float32, tf.int32, tf.int32)

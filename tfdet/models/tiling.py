@@ -6,17 +6,20 @@ import tensorflow as tf
 
 from tfdet.models.merging import SIGHTINGS_SPEC, Sightings, merge
 from tfdet.models.sizing import tile_input, to_original
-from tfdet.models.structures import PADDING, Found
+from tfdet.models.structures import Found
 from tfdet.ops.boxes import sides
-from tfdet.ops.rows import pad_rows, without_batch
+from tfdet.ops.rows import without_batch
 from tfdet.ops.tiles import Tiles, tiles_of
 
 if TYPE_CHECKING:
     from tfdet.models.detector import DetectionModel
 
+# Much of a small tile's work keeps only one core busy. They are still merged in order.
+TILES_AT_ONCE = 2
+
 
 class Tiled(NamedTuple):
-    """What the tiles so far have found."""
+    """What one tile has found, or several."""
 
     sightings: Sightings
     busiest: tf.Tensor  # int32 []: the most detections in one tile that reach the suggested threshold
@@ -24,7 +27,10 @@ class Tiled(NamedTuple):
     def best(self, most: int | tf.Tensor) -> Found:
         scores, rows = tf.math.top_k(self.sightings.scores, tf.minimum(most, tf.size(self.sightings.scores)))
         boxes, _, class_ids, _ = self.sightings.at(rows)
-        return Found(pad_rows(boxes, most), pad_rows(scores, most), pad_rows(class_ids, most, PADDING), tf.size(scores))
+        return Found.padded(boxes, scores, class_ids, most)
+
+    def joined(self, later: "Tiled") -> "Tiled":
+        return Tiled(merge(self.sightings, later.sightings), tf.maximum(self.busiest, later.busiest))
 
 
 TILED_SPEC = Tiled(SIGHTINGS_SPEC, tf.TensorSpec([], tf.int32))
@@ -41,14 +47,14 @@ def detect_tiles(model: "DetectionModel", original: tf.Tensor) -> Tiled:
 
     def step(index: tf.Tensor, before: Tiled) -> tuple[tf.Tensor, Tiled]:
         tile = Tiles(*(part[index] for part in tiles))
-        return index + 1, add_tile(model, before, tile, cut(original, tile))
+        return index + 1, before.joined(detect_tile(model, tile, cut(original, tile), model.threshold))
 
     return tf.while_loop(
         lambda index, _: index < tf.size(tiles.side),
         tf.autograph.experimental.do_not_convert(step),
         (0, nothing_yet()),
         shape_invariants=(tf.TensorShape([]), tf.nest.map_structure(lambda spec: spec.shape, TILED_SPEC)),
-        parallel_iterations=1,
+        parallel_iterations=TILES_AT_ONCE,
     )[1]
 
 
@@ -57,7 +63,7 @@ def cut(original: Any, tile: Tiles) -> Any:
     return original[tile.window[1] : tile.window[3], tile.window[0] : tile.window[2]]
 
 
-def add_tile(model: "DetectionModel", before: Tiled, tile: Tiles, pixels: tf.Tensor) -> Tiled:
+def detect_tile(model: "DetectionModel", tile: Tiles, pixels: tf.Tensor, threshold: float | tf.Tensor) -> Tiled:
     images = tile_input(pixels, model.settings.input, tile.side)
     found = to_original(without_batch(model.detect(images)), images.sizes[0], tf.shape(pixels)[:2])
     boxes, is_real = found.boxes + tf.cast(tf.tile(tile.window[:2], [2]), tf.float32), found.class_ids >= 0
@@ -65,5 +71,5 @@ def add_tile(model: "DetectionModel", before: Tiled, tile: Tiles, pixels: tf.Ten
     is_own = tf.reduce_all((centres >= tile.core[:2]) & (centres <= tile.core[2:]), axis=1)
     is_own &= tf.reduce_max(sides(boxes), axis=1) > tile.least
     new = Sightings(boxes, found.scores, found.class_ids, tf.broadcast_to(tile.seen, tf.shape(boxes)))
-    confident = tf.math.count_nonzero(is_real & (found.scores >= model.threshold), dtype=tf.int32)
-    return Tiled(merge(before.sightings, new.where(is_real & is_own)), tf.maximum(before.busiest, confident))
+    confident = tf.math.count_nonzero(is_real & (found.scores >= threshold), dtype=tf.int32)
+    return Tiled(new.where(is_real & is_own), confident)

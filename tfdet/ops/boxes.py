@@ -51,12 +51,10 @@ def pairwise_iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 def iou_and_giou(first: tf.Tensor, second: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Of each box with its counterpart. The generalised IoU is that of Rezatofighi et al. (2019)."""
-    inner = tf.minimum(first[..., 2:], second[..., 2:]) - tf.maximum(first[..., :2], second[..., :2])
-    outer = tf.maximum(first[..., 2:], second[..., 2:]) - tf.minimum(first[..., :2], second[..., :2])
-    shared, hull = (lengths[..., 0] * lengths[..., 1] for lengths in (tf.nn.relu(inner), outer))
+    shared, around = area(intersection(first, second)), area(hull(first, second))
     union = area(first) + area(second) - shared
     iou = tf.math.divide_no_nan(shared, union)
-    return iou, iou - tf.math.divide_no_nan(hull - union, hull)
+    return iou, iou - tf.math.divide_no_nan(around - union, around)
 
 
 def corner_limits(size: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,8 @@
 """From image files to boxes. Validation, prediction and exports all run this."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,13 +16,14 @@ from tfdet.core.errors import Error
 from tfdet.core.refusals import reason
 from tfdet.models.detector import DetectionModel, by_name, detect_original
 from tfdet.models.structures import FOUND_DTYPES, Found
-from tfdet.models.tiling import TILE_SPEC, TILED_SPEC, Tiled, add_tile, cut, detect_tiles, nothing_yet
+from tfdet.models.tiling import TILE_SPEC, TILED_SPEC, TILES_AT_ONCE, Tiled, cut, detect_tile, detect_tiles, nothing_yet
 from tfdet.ops.tiles import Tiles, tiles_of
 from tfdet.pipeline.decode import decode_image, decode_local, with_places
 
 Outputs = dict[str, tf.Tensor]
 
 _PIXELS = tf.TensorSpec([None, None, 3], tf.uint8)
+_traced_join = tf.function(lambda old, new: old.joined(new), input_signature=[TILED_SPEC] * 2, autograph=False)
 
 
 class Inference:
@@ -78,8 +80,12 @@ class Inference:
     def _detect_tiles(self, original: np.ndarray) -> Tiled:
         """`detect_tiles`, with Python's loop."""
         tiles, tiled = tiles_of(original.shape[:2], self.settings.input.tile_side), nothing_yet()
-        for tile in progress(list(map(Tiles, *map(np.asarray, tiles))), "Tiles"):
-            tiled = self._traced_tile(tiled, tile, cut(original, tile))
+        rows, detect = list(map(Tiles, *map(np.asarray, tiles))), self._traced_tile
+        with ThreadPoolExecutor(TILES_AT_ONCE) as pool:
+            results = pool.map(lambda tile: detect(tile, cut(original, tile), np.float32(self.threshold)), rows)
+            with closing(results):  # type: ignore[type-var]
+                for _ in progress(rows, "Tiles"):
+                    tiled = _traced_join(tiled, next(results))
         return tiled
 
     @cached_property
@@ -93,8 +99,8 @@ class Inference:
 
     @cached_property
     def _traced_tile(self) -> Any:
-        signature = [TILED_SPEC, TILE_SPEC, _PIXELS]
-        return tf.function(partial(add_tile, self.model), input_signature=signature, autograph=False)
+        signature = [TILE_SPEC, _PIXELS, tf.TensorSpec([])]
+        return tf.function(partial(detect_tile, self.model), autograph=False).get_concrete_function(*signature)
 
 
 def decode_row(row: tf.Tensor, sizing: InputSettings) -> tf.Tensor:

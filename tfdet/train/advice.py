@@ -15,6 +15,7 @@ from tfdet.metrics.matching import ImageMatch, is_required, match
 from tfdet.metrics.threshold import best_point
 from tfdet.metrics.voc import class_aps, pooled_curve
 from tfdet.runs.folder import Row
+from tfdet.train.sizes import round_up
 
 # Smaller changes of a score are within what another seed would give.
 _NOTABLE = 0.02
@@ -99,7 +100,7 @@ def _remedy(kind: Kind, settings: Settings) -> str:
         return "Look for unlabelled objects among the report's worst images, and add images that hold no object."
     if not settings.model.is_rcnn:
         return f"Label more images like the report's worst, {_AGAIN}"
-    short, long = (32 * math.ceil(1.25 * side / 32) for side in (settings.input.min_size, settings.input.max_size))
+    short, long = (round_up(1.25 * side, 32) for side in (settings.input.min_size, settings.input.max_size))
     other = f"input.tile={settings.input.crop_side}" if settings.input.crop_side else f"input.max_size={long}"
     larger = f"Run the same command with another --out, and input.min_size={short} {other}."
     return _or_accurate(settings, larger)
