@@ -1,5 +1,5 @@
 PYTHON ?= python3
-PROJECT := ".[dev,addons]"
+PROJECT := ".[dev,addons,tracks]"
 BIN := .venv/bin
 SERVER_BIN := .venv-server/bin
 STUDIO_BIN := .venv-studio/bin

@@ -1,59 +1,84 @@
-"""How well a file of tracks follows the labelled objects, as py-motmetrics scores it.
+"""Linking against ByteTrack on the same detections, and the crossings of six lines against the labels'.
 
-    pip install motmetrics
-    python benchmarks/tracks.py tracks.txt gt/gt.txt --frames 500:
+    pip install trackforge
+    python -m benchmarks.tracks RUN --data PETS --split 'all[500:]'
 
-Both files are MOT text for one video, and no code of tfdet's is used. Boxes match at IoU 0.5. Labels whose seventh
-column is 0 are left out, as in MOT15, so a box on one of them is false.
+ByteTrack is trackforge's. It is tried at its paper's thresholds and at the run's, and the better is given.
 """
 
 import argparse
-import sys
+from dataclasses import replace
 from pathlib import Path
 
-import motmetrics
-import numpy as np
+from trackforge import BYTETRACK
 
-MEASURES = ["idf1", "idp", "idr", "mota", "precision", "recall", "num_switches", "num_unique_objects", "num_frames"]
-CORNER_AND_SIZE = ["X", "Y", "Width", "Height"]
+import tfdet
+from benchmarks.speed.turns import table
+from tfdet import data
+from tfdet.core.records import Box
+from tfdet.core.video import clip_frames
+from tfdet.metrics.matching import is_required, match
+from tfdet.metrics.threshold import point_at
+from tfdet.metrics.tracks import TRACK_KEYS, track_scores
+from tfdet.metrics.voc import pooled_curve
+from tfdet.tracking.counting import Line, Tally
+from tfdet.tracking.offline import link
+from tfdet.tracking.online import Tracker
 
-
-def frame_range(text: str) -> slice:
-    start, stop = (int(end) if end else None for end in text.split(":"))
-    return slice(start, stop)
-
-
-def read(path: Path, least: float) -> dict:
-    """By frame number from 1: the ids [N] and boxes [N, 4]."""
-    if not path.read_bytes().strip():
-        return {}
-    rows = motmetrics.io.loadtxt(path, fmt="mot15-2D", min_confidence=least).reset_index()
-    return {
-        frame: (own["Id"].to_numpy(), own[CORNER_AND_SIZE].to_numpy(float)) for frame, own in rows.groupby("FrameId")
-    }
+LINES = (200, 300, 384, 430, 500, 600)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tracks", type=Path, help="from `tfdet predict --link --mot`, on the whole video")
-    parser.add_argument("labels", type=Path)
-    parser.add_argument("--frames", type=frame_range, default=":", help="START:STOP from 0, as in a split's name")
+def bytetrack(frames, continuing, beginning):
+    tracker = BYTETRACK(track_thresh=continuing, det_thresh=beginning, track_buffer=30)
+    for found in frames:
+        boxes = list(found.above(0.1))
+        rows = [([x0, y0, x1 - x0, y1 - y0], box.score, 0) for box in boxes for x0, y0, x1, y1 in [box.box]]
+        tracks = [track for track in tracker.update(rows) if track[-1] is not None]
+        yield [Box(boxes[row].label, (x, y, x + w, y + h), 1.0, track=id) for id, (x, y, w, h), *_, row in tracks]
+
+
+def crossings(records):
+    tallies = [Tally(Line([x, 0, x, 10 * records[0].size[1]])) for x in LINES]
+    for record in records:
+        for tally in tallies:
+            tally.add(record, 0)
+    counts = [sum(tally.totals().values()) for tally in tallies]
+    return f"{sum(counts)} ({', '.join(map(str, counts))})"
+
+
+def row(labels, frames):
+    results = [replace(record, boxes=tuple(boxes)) for record, boxes in zip(labels, frames, strict=True)]
+    f1 = f"{point_at(pooled_curve(match(labels, results)), 0).f1:.3f}"
+    if not (ids := {box.track for result in results for box in result.boxes} - {None}):
+        return [f1, *[""] * 6]
+    scores = track_scores(labels, {it.image: [box for box in it.boxes if box.track is not None] for it in results})
+    return [
+        f1,
+        *(f"{scores[key]:.3f}" for key in TRACK_KEYS),
+        str(scores["switches"]),
+        str(len(ids)),
+        crossings(results),
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--split", required=True, help="of one clip, with labels in every frame")
     arguments = parser.parse_args()
-    labels, tracks = read(arguments.labels, 1), read(arguments.tracks, -1)
-    frames = range(1, max([0, *labels, *tracks]) + 1)[arguments.frames]
-    if not any(frame in labels for frame in frames):
-        sys.exit(f"{arguments.labels} has no objects in those frames.")
-    events, nothing = motmetrics.MOTAccumulator(), ([], np.zeros((0, 4)))
-    for frame in frames:
-        (objects, true_boxes), (ids, boxes) = labels.get(frame, nothing), tracks.get(frame, nothing)
-        # Its `iou_matrix` does just this, but fails on NumPy 2.
-        ious = motmetrics.distances.boxiou(true_boxes[:, None], boxes[None])
-        events.update(objects, ids, np.where(ious >= 0.5, 1 - ious, np.nan), frameid=frame)
-    scores = motmetrics.metrics.create().compute(events, metrics=MEASURES, return_dataframe=False)
-    for name in MEASURES:
-        print(f"{name:20}{scores[name]:.{0 if name.startswith('num_') else 3}f}")
-    return 0
+    labels, detector = data.read([arguments.data]).split(arguments.split), tfdet.load(arguments.run)
+    found, threshold = detector._with_features().detect_video(clip_frames(labels[0].clip), 0), detector.threshold
+    rows = {"Not linked": row(labels, (each.above(threshold) for each in found))}
+    theirs = [row(labels, bytetrack(found, *pair)) for pair in ((0.6, 0.7), (threshold, threshold))]
+    rows["ByteTrack"] = max(theirs, key=lambda cells: cells[1 + TRACK_KEYS.index("IDF1")])
+    for note, frames in ((", boxes alone", [replace(each, _features=None) for each in found]), ("", found)):
+        for name, linked in (("Online", map(Tracker(threshold).update, frames)), ("Offline", link(frames, threshold))):
+            rows[name + note] = row(labels, (each.above(threshold) for each in linked))
+    true = [replace(record, boxes=tuple(filter(is_required, record.boxes))) for record in labels]
+    rows["The labels"] = [*[""] * 5, str(len({box.track for it in true for box in it.boxes})), crossings(true)]
+    table(["Tracker", "F1", *TRACK_KEYS, "Switches", "Ids", "Crossings"], [[name, *own] for name, own in rows.items()])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -12,12 +12,13 @@ import statistics
 import time
 from pathlib import Path
 
-from tfdet import runtime, tracking
+from tfdet import runtime
 from tfdet.api import Detector
 from tfdet.config import load_recipe, resolve
 from tfdet.convert.msra import CONVENTIONS
 from tfdet.data.demo.clips import clip
 from tfdet.runs import Run
+from tfdet.tracking.offline import link
 
 
 def with_random_weights(recipe, precision):
@@ -60,7 +61,7 @@ def main():
             began = time.perf_counter()
             found = detector.detect_video(files, 0)
             detected = time.perf_counter()
-            list(tracking.link(found))
+            list(link(found, detector.threshold))
             seconds[name].append((detected - began, time.perf_counter() - began))
     first = next(iter(seconds.values()))
     for name, rounds in seconds.items():

@@ -109,6 +109,23 @@ def test_linking_fills_the_gap_for_a_model_and_a_file_alike(vid, flags, expected
     assert evaluate(*detections(), *flags) == scores
 
 
+@pytest.mark.parametrize(("flags", "found"), [([], 12), (["--online"], 10)])
+def test_linking_scores_the_tracks(vid, flags, found, capsys):
+    tracks = evaluate("model", "--link", *flags)["tracks"]
+    expected = {"HOTA": found / 12, "IDF1": 2 * found / (12 + found), "MOTA": found / 12, "switches": 0}
+    assert tracks == pytest.approx(expected) and f"IDF1 {tracks['IDF1']:.3f}" in capsys.readouterr().out
+    assert "tracks" not in evaluate("model", *flags)
+    vid(track="")
+    assert "tracks" not in evaluate("model", "--link", *flags)
+
+
+def test_a_file_is_linked_at_its_models_threshold(vid):
+    flags = *detections(score=0.2), "--link"
+    assert evaluate(*flags)["tracks"]["IDF1"] == 0
+    Path("d.json").write_text(json.dumps(json.loads(Path("d.json").read_text()) | {"model_threshold": 0.1}))
+    assert evaluate(*flags)["tracks"]["IDF1"] == 1
+
+
 def test_linking_a_file_uses_its_unlabelled_frames(vid):
     for path in Path("vid/Annotations/VID/val/clip").iterdir():
         if int(path.stem) not in MISSED:

@@ -12,6 +12,7 @@ from tests.export.test_server_loader import PYTHON, load
 from tests.serving import toys
 from tfdet.core.detections import from_outputs
 from tfdet.export.check import FLOAT32, has_twin
+from tfdet.tracking.follow import Follower
 
 pytestmark = pytest.mark.slow
 LENGTH, SHARED = 14, 11
@@ -82,3 +83,14 @@ def test_the_servers_loader_gives_the_same_detections(tiny_video_export, server,
     assert_agree([from_outputs(reply, 0, run.classes, size) for reply in result["stream"]], online[0][:5])
     offline = [from_outputs(result["clip"], row, run.classes, size) for row in range(5)]
     assert_agree(offline, tfdet.load(server.grpc).detect_video(clip, threshold=0))
+
+
+@pytest.mark.parametrize(("protocol", "online"), [("rest", True), ("grpc", False)])
+def test_linking_gets_the_runs_features_from_a_server(server, protocol, online, run, clips, monkeypatch):
+    seen, follow = [], Follower.follow
+    monkeypatch.setattr(Follower, "follow", lambda self, objects: seen.append(objects) or follow(self, objects))
+    for detector in (run, tfdet.load(getattr(server, protocol))):
+        detector.detect_video(clips[0][:1], online=online, link=True)
+    ours, served = (objects.features[0] for objects in seen)
+    assert ours.shape == (128,) and ours.any()
+    np.testing.assert_allclose(served, ours, atol=1e-3)

@@ -76,7 +76,7 @@ def test_the_object_detection_api_has_fractions_y_first_and_category_ids(toy):
 
 def test_describe_and_the_assets_say_the_same(toy, toy_export):
     expected = {"format": 1, "kind": "image", "classes": ["cat", 'chien "é"'], "threshold": 0.25}
-    expected |= {"score_floor": 0.05, "max_detections": 2, "max_pixels": 64_000_000}
+    expected |= {"score_floor": 0.05, "max_detections": 2, "features": False, "max_pixels": 64_000_000}
     expected |= {"max_proposals": 1000, "precision": "float32", "convolution": "direct"}
     expected |= {"tile": 0, "max_tile_detections": None, "usual_pixels": 80 * 80}
     reply = toy.run("describe", {"request": np.array([b"", b"anything"], object)})
@@ -159,3 +159,18 @@ def test_a_run_and_its_export_stretch_16_bits_alike(tiny_run, tiny_export, tiny_
     for model in (tiny_run, tiny_export):
         plain, deep = tfdet.load(model).detect([pixels, pixels.astype(np.uint16) * 8 + 1000], threshold=0)
         assert list(deep) == list(plain) != []
+
+
+def test_features_come_only_from_their_own_signature_and_are_the_runs(tiny_export, tiny_run, tiny_files):
+    files, export = [tiny_files[0].read_bytes()], open_export(tiny_export)
+    plain, full = export.predict(files), export.with_features().predict(files)
+    expected = Run.open(tiny_run).inference({"precision": "float32"}).with_features().predict(files)["features"]
+    assert full.keys() - plain.keys() == {"features"} and full["features"].shape == (1, 20, 128)
+    np.testing.assert_array_equal(full["boxes"], plain["boxes"])
+    np.testing.assert_allclose(full["features"][0, 0], expected[0, 0], rtol=1e-3, atol=1e-3)
+    assert expected[0, 0].any()
+
+
+def test_an_export_without_features_is_linked_by_its_boxes(toy_export):
+    found = tfdet.load(toy_export).detect_video([jpeg(200, 100)] * 2, link=True)
+    assert [it.tracks.tolist() for it in found] == [[1], [1]]

@@ -36,8 +36,8 @@ class Hooked(VideoSquares):
 
 
 @contextmanager
-def serving(content, *, hang_up, then=b""):
-    """The port of a server that sends `content` to one caller, and hangs up, falls silent or repeats `then`."""
+def serving(content, *, hang_up, then=b"", calls=1):
+    """The port of a server that sends `content` `calls` times, and hangs up, falls silent or repeats `then`."""
     over = threading.Event()
 
     def send():
@@ -52,11 +52,17 @@ def serving(content, *, hang_up, then=b""):
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(LONG)
-        threading.Thread(target=send, daemon=True).start()
+        threading.Thread(target=lambda: [send() for _ in range(calls)], daemon=True).start()
         try:
             yield server.getsockname()[1]
         finally:
             over.set()
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(live, "RECONNECT", 0)
+    monkeypatch.setattr(live, "RETRY", 0.01)
 
 
 @pytest.fixture
@@ -148,6 +154,17 @@ def test_a_camera_that_closes_the_connection_is_an_error_and_its_results_are_kep
         status, records, problems = predict(VideoSquares(), f"{scheme}://127.0.0.1:{port}", "--online")
     assert (status, records[-1]["frame"], problems[0]) == (1, 29, (f"{scheme}://127.0.0.1:{port}", "bad-video"))
     assert "broke off" in capsys.readouterr().err
+
+
+def test_a_camera_that_comes_back_goes_on_with_its_numbers_and_times(predict, monkeypatch, capsys):
+    monkeypatch.setattr(live, "PATIENCE", 1.0)
+    with serving(recording("mpegts"), hang_up=True, calls=2) as port:
+        status, records, problems = predict(VideoSquares(), f"tcp://127.0.0.1:{port}", "--online", "--reconnect", 0.5)
+    times = [record["time"] for record in records]
+    assert (status, records[-1]["frame"], times) == (1, 59, sorted(set(times)))
+    assert {"bad-video", "reconnected"} <= {kind for _, kind in problems}
+    said = capsys.readouterr().err
+    assert "is back" in said and "did not come back in 0.5 seconds" in said
 
 
 @pytest.mark.parametrize("share", [1, 0.7])

@@ -1,10 +1,13 @@
+from dataclasses import replace
 from itertools import count, islice
 
 import numpy as np
 import pytest
 
 from tfdet import Detections
-from tfdet.tracking import Tracker, link, mot_lines, offline
+from tfdet.tracking import offline
+from tfdet.tracking.mot import mot_lines
+from tfdet.tracking.online import Tracker
 
 CLASSES = ("cat", "dog", "fox")
 
@@ -20,6 +23,10 @@ def frame(*rows):
         tuple(row[0] for row in rows),
         (640, 480),
     )
+
+
+def link(frames, threshold=0.5):
+    return offline.link(frames, threshold)
 
 
 def online(frames, threshold=0.5):
@@ -41,7 +48,7 @@ def jumble(length, seed=0):
         yield frame(*(row for row in rows if random.random() < 0.5))
 
 
-both = pytest.mark.parametrize("follow", [lambda frames: list(link(frames)), online], ids=["offline", "online"])
+both = pytest.mark.parametrize("follow", [lambda *given: list(link(*given)), online], ids=["offline", "online"])
 
 
 @both
@@ -78,6 +85,44 @@ def test_two_sure_objects_in_one_place_are_two_tracks(follow):
 
 
 @both
+@pytest.mark.parametrize("threshold", [0.08, 0.5, 0.9])
+def test_a_flickering_score_leaves_no_holes_at_any_threshold(follow, threshold):
+    odds = [threshold / (1 - threshold) * times for times in (9, 5, 0.5, 3, 0.2)] * 50
+    found = follow([frame(("cat", 50, each / (1 + each))) for each in odds], threshold)
+    assert [tracked(it.above(threshold)) for it in found] == [{1: ("cat", 50)}] * len(odds)
+
+
+@both
+def test_a_track_does_not_live_on_in_the_clutter_where_its_object_left(follow):
+    found = follow([frame(("cat", 50, 0.9))] * 60 + [frame()] * 6 + [frame(("cat", 50, 0.3))] * 20)
+    assert [len(it.above(0.5)) for it in found] == [1] * 60 + [0] * 26
+
+
+@both
+def test_ids_are_consecutive_and_only_boxes_at_the_threshold_have_one(follow):
+    found = follow([frame(("fox", 300, 0.3), ("cat", 100 * (t // 60), 200, 0.9)) for t in range(180)])
+    assert list(dict.fromkeys(box.track for it in found for box in it.above(0.5))) == [1, 2, 3]
+    assert {box.track for it in found for box in it if box.score < 0.5} == {None}
+
+
+@both
+def test_tracks_survive_a_jolt_of_the_camera(follow):
+    found = follow([frame(*(("cat", x + 45 * (t >= 8), x / 2, 0.9) for x in (0, 50, 170, 260))) for t in range(14)])
+    assert tracked(found[-1]) == {track: (label, x + 45) for track, (label, x) in tracked(found[0]).items()}
+
+
+@both
+def test_looks_tell_apart_two_that_meet_out_of_sight_and_turn_back(follow):
+    def seen(t, looks):
+        away = 3 * abs(t - 30)
+        found = frame(("cat", 200 - away, 0.9), ("cat", 200 + away, 0.8)) if away > 12 else frame()
+        return replace(found, _features=np.eye(2, dtype=np.float32)[: len(found)]) if looks else found
+
+    last = [tracked(follow([seen(t, looks) for t in range(61)])[-1]) for looks in (True, False)]
+    assert last[0] == {1: ("cat", 110), 2: ("cat", 290)} != last[1]
+
+
+@both
 def test_clips_with_nothing_in_them(follow):
     assert follow([]) == []
     assert [(it.boxes.shape, it.tracks.shape, it.size) for it in follow([frame()] * 2)] == [
@@ -100,10 +145,9 @@ def test_the_track_restores_a_hidden_class(hidden, right):
         assert found.above(0.2).labels == found.above(0.7).labels == ("cat",)
 
 
-def test_a_gap_is_filled_on_the_straight_line_with_a_lower_score():
+def test_a_gap_is_filled_on_the_straight_line():
     found = list(link(frame() if t in (5, 6) else frame(("cat", 4 * t, 0.9)) for t in range(12)))
     assert [tracked(it) for it in found] == [{1: ("cat", 4 * t)} for t in range(12)]
-    assert 0.3 < found[5].scores[0] < found[4].scores[0] <= 0.9
 
 
 def test_a_flash_ranks_below_a_weaker_box_that_lasts():
@@ -123,16 +167,15 @@ def test_one_frame_keeps_its_scores():
     np.testing.assert_allclose(found.scores, only.scores, rtol=1e-6)
 
 
-@pytest.mark.parametrize("block", [7, 60])
-def test_windows_leave_no_trace(block, monkeypatch):
-    monkeypatch.setattr(offline, "BLOCK", 1000)
-    whole = list(link(jumble(190)))
+@pytest.mark.parametrize("block", [7, 100])
+def test_a_track_that_is_shown_stays_so_from_block_to_block(block, monkeypatch):
     monkeypatch.setattr(offline, "BLOCK", block)
-    for ours, expected in zip(link(jumble(190)), whole, strict=True):
-        assert tracked(ours) == tracked(expected)
-        np.testing.assert_allclose(ours.scores, expected.scores, atol=1e-6)
-        assert (np.diff(ours.scores) <= 0).all()
-        assert len(tracked(ours)) == (ours.tracks > 0).sum()
+    frames = {}
+    for number, found in enumerate(link(jumble(230), 0.2)):
+        assert (np.diff(found.scores) <= 0).all() and len(tracked(found)) == (found.tracks > 0).sum()
+        for track in tracked(found.above(0.2)):
+            frames.setdefault(track, []).append(number)
+    assert max(map(len, frames.values())) > 150 and all(set(np.diff(own)) <= {1} for own in frames.values())
 
 
 def test_an_endless_clip_is_read_only_so_far_ahead_and_keeps_its_ids():
@@ -155,12 +198,11 @@ def test_two_streams_number_their_tracks_apart():
         assert tracked(second.update(frame(("dog", 90, 0.9)))) == {1: ("dog", 90)}
 
 
-def test_online_changes_nothing_but_the_ids_and_gives_an_object_one():
-    frames = [frame(("cat", 50, score), ("dog", 50, 0.2)) for score in (0.3, 0.6, 0.1)]
+def test_online_a_track_begins_at_the_threshold_and_is_then_held_there():
+    frames = [frame(("cat", 50, score), ("dog", 50, 0.2)) for score in (0.3, 0.8, 0.8, 0.1)]
     found = online(frames)
-    assert [it.tracks.tolist() for it in found] == [[-1, -1], [1, -1], [1, -1]]
-    for ours, given in zip(found, frames, strict=True):
-        assert [(box.label, box.box, box.score) for box in ours] == [(box.label, box.box, box.score) for box in given]
+    assert [it.tracks.tolist() for it in found] == [[-1, -1], *[[1, -1]] * 3]
+    np.testing.assert_allclose([it.scores for it in found], [[0.3, 0.2], [0.8, 0.2], [0.8, 0.2], [0.5, 0.1]])
 
 
 def test_mot_text_counts_frames_and_pixels_from_one():

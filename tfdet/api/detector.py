@@ -4,7 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -117,12 +119,13 @@ class Detector:
         if online:
             stream = Stream(self, threshold, link, name)
             found = (stream.detect([frame])[0] for frame in pictures)
+        elif link:
+            from tfdet.tracking import offline
+
+            linking = partial(offline.link, threshold=float(threshold or self.threshold))
+            found = _finishing(linking, self._with_features()._detect_clip(pictures, name))
         else:
             found = self._detect_clip(pictures, name)
-            if link:
-                from tfdet import tracking
-
-                found = _finishing(tracking.link, found)
         return (replace(self._keep(each, threshold), _source=sources.popleft()) for each in found)
 
     def stream(self, threshold: float | None = None, *, link: bool = False) -> "Stream":
@@ -175,6 +178,11 @@ class Detector:
         stored, overrides, _ = self._source
         with naming_files():
             return publish(InMemory(model, stored), as_path("to", to), flatten(overrides, as_settings(settings)))
+
+    def _with_features(self) -> "Detector":
+        twin = copy(self)
+        twin._backend = getattr(self._backend, "with_features", lambda: self._backend)()
+        return twin
 
     def _detect_one(self, image: ImageInput, remember: bool = False) -> Detections:
         """With `remember`, an image that has no path goes into the cache from which results are drawn."""
@@ -252,15 +260,16 @@ class Stream:
     """One clip, detected online. Get one from `Detector.stream`."""
 
     def __init__(self, detector: Detector, threshold: float | None, link: bool, name: object = None) -> None:
+        detector = detector._with_features() if link else detector
         backend = detector._backend
         self._detector, self._threshold, self._name = detector, threshold, name
         self._predict = backend.open_stream() if isinstance(backend, VideoBackend) else None
         self._size: Size | None = None
         self._tracker = None
         if link:
-            from tfdet.tracking import Tracker
+            from tfdet.tracking.online import Tracker
 
-            self._tracker = Tracker(detector.threshold)
+            self._tracker = Tracker(float(threshold or detector.threshold))
 
     def detect(self, frames: Images) -> list[Detections]:
         """One `Detections` for each of the clip's next frames. A call that fails leaves the stream as it was."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from tfdet.client.address import Address
 from tfdet.client.errors import CallFailed, NotServed, Unreachable
-from tfdet.core.backend import Outputs
+from tfdet.core.backend import FEATURES, Outputs
 from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import Limits
 from tfdet.core.errors import Error
@@ -54,6 +54,7 @@ class Description(NamedTuple):
     limits: Limits | None  # None for an image model
     read_at: float
     capacity: Capacity
+    has_features: bool
 
 
 class Caller:
@@ -86,7 +87,8 @@ class Caller:
                 raise Unreachable(f"{self.address} was exported by a newer tfdet. Upgrade tfdet to call it.")
             limits = Limits.read(facts) if facts["kind"] == "video" else None
             classes, threshold = tuple(facts["classes"]), float(facts["threshold"])
-            return Description(classes, threshold, limits, time.monotonic(), Capacity.read(facts))
+            capacity, has_features = Capacity.read(facts), bool(facts.get(FEATURES))
+            return Description(classes, threshold, limits, time.monotonic(), capacity, has_features)
         except (LookupError, TypeError, ValueError):
             raise self.foreign("its description cannot be read") from None
 

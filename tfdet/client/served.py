@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tfdet.client.caller import Caller, Description, Inputs
 from tfdet.client.errors import NotServed, Unreachable
-from tfdet.core.backend import Outputs
+from tfdet.core.backend import Outputs, SignatureCaller
 from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import ChunkedVideo, Version
 
@@ -14,7 +14,7 @@ from tfdet.core.chunking import ChunkedVideo, Version
 DESCRIPTION_LIFE = 1.0
 
 
-class _Served:
+class _Served(SignatureCaller):
     """Safe to share between threads. `classes` and `threshold` make no request: detecting keeps them up to date."""
 
     remote = True
@@ -52,7 +52,9 @@ class ServedModel(_Served):
     def predict(self, files: Sequence[bytes]) -> Outputs:
         if time.monotonic() - self._description.read_at > DESCRIPTION_LIFE:
             self._describe()
-        outputs = self._caller.call("serving_default", {"images": files})
+        outputs = self._caller.call(
+            self._signature("serving_default", self._description.has_features), {"images": files}
+        )
         try:
             named = {
                 pair
@@ -75,9 +77,9 @@ class ServedVideo(_Served, ChunkedVideo):
         begun = False
 
         def call(signature: str, inputs: Inputs) -> Outputs:
-            nonlocal number, begun
+            nonlocal number, description, begun
             try:
-                outputs = self._caller.call(signature, inputs, number)
+                outputs = self._caller.call(self._signature(signature, description.has_features), inputs, number)
             except NotServed:
                 if begun:
                     raise NotServed(
@@ -85,8 +87,8 @@ class ServedVideo(_Served, ChunkedVideo):
                         "other version can carry on from it. Begin the clip or the stream again."
                     ) from None
                 # Nothing has come from that version yet, so its successor will do as well.
-                number, _ = self._current()
-                outputs = self._caller.call(signature, inputs, number)
+                number, description = self._current()
+                outputs = self._caller.call(self._signature(signature, description.has_features), inputs, number)
             if "num_detections" not in outputs or (signature == "stream" and "state_bytes" not in outputs):
                 raise self._caller.foreign("its reply lacks num_detections or state_bytes")
             begun = True

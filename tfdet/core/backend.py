@@ -1,16 +1,36 @@
 """What a run, an export and a served model have in common. `tfdet.Detector` wraps either kind of backend.
 
 Files are JPEG, PNG, BMP, GIF or WebP, and outputs are those of `serving_default`. A refusal raises `Error`.
-A backend may also have a `capacity`, its Keras `model`, and `remote` if files should be sent compactly.
+A backend may also have a `capacity`, its Keras `model`, `remote` if files should be sent compactly, and
+`with_features`, which gives a backend whose outputs include `FEATURES` if the model has any.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from copy import copy
+from typing import Any, Protocol, Self, runtime_checkable
 
 Outputs = Mapping[str, Any]
 
 BUSIEST_TILE = "busiest_tile"
 """An output of a model with tiles: the most detections in any one of them that reach the suggested threshold."""
+FEATURES = "features"
+"""An output that linking asks for: what each detected object looks like."""
+FEATURE_SIGNATURES = {"serving_default": "features", "stream": "stream_features"}
+"""The twins of an export's signatures that also give `FEATURES`. Its description says whether it has them."""
+
+
+class SignatureCaller:
+    """A backend that calls an export's signatures."""
+
+    _wants_features = False
+
+    def with_features(self) -> Self:
+        twin = copy(self)
+        twin._wants_features = True
+        return twin
+
+    def _signature(self, name: str, has_features: bool) -> str:
+        return FEATURE_SIGNATURES[name] if self._wants_features and has_features else name
 
 
 class _Model(Protocol):

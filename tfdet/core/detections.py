@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfdet.core.backend import FEATURES
 from tfdet.core.errors import Error
 from tfdet.core.image_source import ImageSource
 from tfdet.core.images import ImageInput, encode, open_upright
@@ -39,11 +40,12 @@ class Detections:
     size: tuple[int, int]
     tracks: NDArray[np.int32] | None = None
     _: KW_ONLY
-    # Not a field, so that `dataclasses.asdict` gives the results alone.
+    # Not fields, so that `dataclasses.asdict` gives the results alone.
     _source: InitVar[ImageSource | None] = None
+    _features: InitVar[NDArray[np.float32] | None] = None
 
-    def __post_init__(self, _source: ImageSource | None) -> None:
-        object.__setattr__(self, "_source", _source)
+    def __post_init__(self, _source: ImageSource | None, _features: NDArray[np.float32] | None) -> None:
+        vars(self).update(_source=_source, _features=_features)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -75,6 +77,7 @@ class Detections:
             class_ids=self.class_ids[rows],
             labels=tuple(self.labels[row] for row in rows.tolist()),
             tracks=None if self.tracks is None else self.tracks[rows],
+            _features=None if (features := features_of(self)) is None else features[rows],
         )
 
     def __repr__(self) -> str:
@@ -145,6 +148,11 @@ def _optional(package: str) -> Any:
         raise Error(f"This needs {package}, which tfdet does not install. Run `pip install {package}`.") from error
 
 
+def features_of(detections: Detections) -> NDArray[np.float32] | None:
+    """[N, D]: what each object looks like. Only detections on their way to be linked have them."""
+    return vars(detections)["_features"]
+
+
 def as_record(detections: Detections, image: str, path: Path | None = None) -> Record:
     return Record(image, detections.size, tuple(detections), path)
 
@@ -163,4 +171,5 @@ def from_outputs(outputs: Mapping[str, Any], row: int, classes: tuple[str, ...],
         class_ids=class_ids,
         labels=tuple(label.decode() if isinstance(label, bytes) else str(label) for label in labels),
         size=size,
+        _features=np.asarray(outputs[FEATURES][row], np.float32)[:count] if FEATURES in outputs else None,
     )

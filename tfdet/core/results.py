@@ -17,6 +17,8 @@ from tfdet.core.files import read_json, writing_text
 from tfdet.core.records import Box, Problem, Record
 
 FORMAT = 1
+MODEL_THRESHOLD = "model_threshold"
+"""A key of what `predict` writes: the threshold that the model suggests, whichever was used."""
 _START = f'{{"format": {FORMAT}, "classes": '
 
 
@@ -36,23 +38,37 @@ def write_results(
 
 @contextmanager
 def writing_results(
-    path: Path, classes: Sequence[str], problems: Iterable[Problem], **about: Any
+    path: Path,
+    classes: Sequence[str],
+    problems: Iterable[Problem],
+    ending: Callable[[], dict[str, Any]] = dict,
+    /,
+    **about: Any,
 ) -> Iterator[Callable[[Record], object]]:
     """A function that writes one more record, on a line of its own.
 
-    `problems` is read when the block ends. `about` are further top-level keys, such as `model` and `threshold`.
+    `about` are further top-level keys, such as `model` and `threshold`. When the block ends, `problems` is read, and
+    `ending` gives the last keys.
     """
     with writing_text(path) as file:
         more = "".join(f"{_json(key)}: {_json(value)}, " for key, value in about.items())
         file.write(f'{_START}{_json(list(classes))}, {more}"records": [')
         separators = chain(["\n"], repeat(",\n"))
-        yield lambda record: file.write(next(separators) + _json(_record_json(record)))
-        file.write(f'\n], "problems": {_json([asdict(problem) for problem in problems])}}}\n')
+        yield lambda record: file.write(next(separators) + record_line(record))
+        file.write(f"\n], {_json({'problems': [asdict(problem) for problem in problems], **ending()})[1:]}\n")
 
 
 def is_written_predictions(file: TextIO) -> bool:
     """Whether `writing_results` wrote this file, and every box has a score."""
-    return _is_written(file, lambda line: line.count('"score": ') == line.count('"label": '))
+    return _is_written(file, _has_scores)
+
+
+def is_prediction_line(line: str) -> bool:
+    return line.startswith('{"image": ') and '], "boxes": [' in line and _has_scores(line)
+
+
+def _has_scores(line: str) -> bool:
+    return line.count('"score": ') == line.count('"label": ')
 
 
 def is_written_labels(file: TextIO) -> bool:
@@ -72,7 +88,11 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-def _record_json(record: Record) -> dict[str, Any]:
+def record_line(record: Record) -> str:
+    return _json(record_json(record))
+
+
+def record_json(record: Record) -> dict[str, Any]:
     time = None if record.time is None else round(record.time, 6)
     place = _known(video=record.video, frame=record.frame, time=time)
     boxes = None if record.boxes is None else [_box_json(box) for box in record.boxes]

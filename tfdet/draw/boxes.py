@@ -33,7 +33,6 @@ def draw_record(
     remarks = remarks or {}
     picture = image.convert("RGB")
     pen = ImageDraw.Draw(picture)
-    extent = (picture.width * picture.height) ** 0.5
     # The best detection is drawn last, and every caption after every outline, so that they stay on top.
     boxes = sorted(record.boxes or (), key=lambda box: (box in remarks, box.score or 0.0))
     colours = [track_colour(box.track) if by_track else class_colour(box.label, classes) for box in boxes]
@@ -41,16 +40,16 @@ def draw_record(
         (box, _corners(box, record.size, picture.size), colour) for box, colour in zip(boxes, colours, strict=True)
     ]
     for box, (x0, y0, x1, y1), colour in placed:
-        line = max(1, round(_scale((x0, y0, x1, y1), extent) * _LINE))
+        line = max(1, round(_scale((x0, y0, x1, y1), picture.size) * _LINE))
         width = min(2 * line if box in remarks else line, max(1, min(x1 - x0, y1 - y0) // 4))
         pen.rectangle((x0, y0, x1, y1), outline=colour, width=width)
     for box, corners, colour in placed:
         if picture.width < record.size[0] and max(corners[2] - corners[0], corners[3] - corners[1]) < _SMALLEST_TEXT:
             continue
-        name, font = caption_font(box.label, max(_SMALLEST_TEXT, round(_scale(corners, extent))))
+        name, font = caption_font(box.label, max(_SMALLEST_TEXT, round(_scale(corners, picture.size))))
         if by_track and box.track is not None:
             name = f"#{box.track}" if len(classes) == 1 else f"#{box.track} {name}"  # Short, for crowds.
-        _draw_caption(pen, picture.size, name + _details(box, remarks.get(box)), font, corners, colour)
+        draw_caption(pen, picture.size, name + _details(box, remarks.get(box)), font, corners, colour)
     return picture
 
 
@@ -60,10 +59,15 @@ def enlarged(image: Image.Image) -> Image.Image:
     return image.resize((image.width * factor, image.height * factor), Image.Resampling.NEAREST)
 
 
-def _scale(corners: Sequence[int], extent: float) -> float:
-    """A caption's height. It follows the object's size, up to what suits a picture whose mean side is `extent`."""
+def caption_height(size: tuple[int, int]) -> int:
+    """For a caption about the whole picture."""
+    return max(_SMALLEST_TEXT, round(_scale((0, 0, *size), size)))
+
+
+def _scale(corners: Sequence[int], size: tuple[int, int]) -> float:
+    """A caption's height. It follows the object's size, up to what suits a picture of `size`."""
     x0, y0, x1, y1 = corners
-    return min(_TEXT * ((x1 - x0) * (y1 - y0)) ** 0.5, extent / 45)
+    return min(_TEXT * ((x1 - x0) * (y1 - y0)) ** 0.5, (size[0] * size[1]) ** 0.5 / 45)
 
 
 def _details(box: Box, remark: str | None) -> str:
@@ -81,7 +85,7 @@ def _corners(box: Box, size: tuple[int, int], picture_size: tuple[int, int]) -> 
     return x0, y0, x1, y1
 
 
-def _draw_caption(
+def draw_caption(
     pen: ImageDraw.ImageDraw,
     size: tuple[int, int],
     text: str,

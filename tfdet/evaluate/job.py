@@ -12,13 +12,15 @@ from tfdet import api, config, data, pretrained, runs
 from tfdet.core.classes import class_ids
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
+from tfdet.core.files import read_json
 from tfdet.core.records import Record
-from tfdet.core.results import read_results
+from tfdet.core.results import parse_results
 from tfdet.core.words import some
 from tfdet.evaluate.detect import iter_records
-from tfdet.evaluate.linking import link_pairs
+from tfdet.evaluate.linking import link_pairs, linker
 from tfdet.evaluate.pairing import pair
 from tfdet.evaluate.speeds import with_speeds
+from tfdet.evaluate.tracks import TrackScorer
 from tfdet.metrics import score
 from tfdet.metrics.coco import STANDARD_LIMIT
 from tfdet.metrics.sample import MOST_DETECTIONS
@@ -79,13 +81,15 @@ def _evaluate(
     detector = open_detector(dataset)
     _check_classes(labels, detector.classes, name)
     results = iter_records(detector, labels, online=request.online, link=request.link)
-    return _score(dataset, labels, _checking_room(labels, results, settings.detect.max_detections), detector.classes)
+    results = _checking_room(labels, results, settings.detect.max_detections)
+    return _score(dataset, labels, results, detector.classes, request.link)
 
 
 def evaluate_file(file: Path, request: Request) -> dict[str, Any]:
     settings = config.resolve(request.overrides)
     _only_data_settings(request.overrides, "a file of detections")
-    classes, records, _ = read_results(file)
+    content = read_json(file)
+    classes, records, _ = parse_results(content, file)
     dataset, labels = _read_labels(request, settings, None, need_images=False)
     records = _with_scores(records, file)
     if request.classes:
@@ -96,9 +100,10 @@ def evaluate_file(file: Path, request: Request) -> dict[str, Any]:
         _check_classes(labels, classes, str(file))
     if request.online and not request.link:
         warn("--online cannot change a file of detections. Give it to the `tfdet predict` that writes the file.")
-    if request.link and not request.online:
-        pairs = link_pairs(labels, pairs, records, classes, file)
-    return _score(dataset, labels, (replace(result, image=name) for name, result in pairs.items()), classes)
+    if request.link:
+        pairs = link_pairs(labels, pairs, records, classes, file, linker(content, file, request.online))
+    results = (replace(result, image=name) for name, result in pairs.items())
+    return _score(dataset, labels, results, classes, request.link)
 
 
 def _only_data_settings(overrides: Mapping[str, Any], what: str) -> None:
@@ -134,8 +139,6 @@ def _read_labels(
             if given:
                 raise Error(f"{flag} is for the frames of videos, and {description} has none.")
     say(f"Scoring {description}.")
-    if request.online and request.link:
-        say("Online linking only adds track ids, so the scores are those without --link.")
     scored = with_speeds(labels, dataset.records, request.motion_iou)
     return dataset, _only(scored, _in_data(request.classes, dataset)) if request.classes else scored
 
@@ -209,9 +212,10 @@ def _with_scores(results: tuple[Record, ...], file: Path) -> tuple[Record, ...]:
 
 
 def _score(
-    dataset: data.Dataset, labels: Sequence[Record], results: Iterable[Record], classes: Sequence[str]
+    dataset: data.Dataset, labels: Sequence[Record], results: Iterable[Record], classes: Sequence[str], linked: bool
 ) -> dict[str, Any]:
-    scores = score(labels, results, classes)
+    tracks = TrackScorer(labels)
+    scores = score(labels, tracks.noting(results), classes) | tracks.scores(linked)
     if dataset.labelled_by:
         scores["labelled_by"] = list(dataset.labelled_by)
         warn(

@@ -1,21 +1,42 @@
 """Linking the frames in a file of detections, as `--link` does a model's."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from tfdet.core.console import say
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
 from tfdet.core.records import Record
+from tfdet.core.results import MODEL_THRESHOLD
 from tfdet.data.splits.cuts import by_video
-from tfdet.tracking import link
+from tfdet.metrics.threshold import FALLBACK_THRESHOLD
+from tfdet.tracking.offline import link
+from tfdet.tracking.online import Tracker
+
+Linker = Callable[[Iterable[Detections]], Iterable[Detections]]
+
+
+def linker(content: Mapping[str, Any], file: Path, online: bool) -> Linker:
+    """At the threshold that suits the scores in a file with this `content`, which may hold far weaker boxes too."""
+    threshold = content.get(MODEL_THRESHOLD)
+    if not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
+        threshold = FALLBACK_THRESHOLD
+        say(f'{file} has no "{MODEL_THRESHOLD}", so a track needs a score of {threshold}.')
+    return lambda frames: map(Tracker(threshold).update, frames) if online else link(frames, threshold)
 
 
 def link_pairs(
-    labels: Sequence[Record], pairs: Mapping[str, Record], results: Sequence[Record], classes: Sequence[str], file: Path
+    labels: Sequence[Record],
+    pairs: Mapping[str, Record],
+    results: Sequence[Record],
+    classes: Sequence[str],
+    file: Path,
+    linking: Linker,
 ) -> dict[str, Record]:
     """`pairs`, which has each label's result by name, after linking.
 
@@ -35,7 +56,7 @@ def link_pairs(
             others = {it.frame + shift: it for it in videos[first.video] if it.frame is not None}
             frames = {number: it for number, it in others.items() if clip is None or number in clip.frames} | frames
         ordered = [frames[number] for number in sorted(frames)]
-        for result, found in zip(ordered, link(_detections(it, class_ids, file) for it in ordered), strict=True):
+        for result, found in zip(ordered, linking(_detections(it, class_ids, file) for it in ordered), strict=True):
             linked[result.image] = replace(result, boxes=tuple(found))
     return {name: linked.get(result.image, result) for name, result in pairs.items()}
 

@@ -6,6 +6,7 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from tfdet.metrics.scores import format_score, table_row
+from tfdet.metrics.tracks import TRACK_KEYS
 
 
 def score_table(scores: Mapping[str, Any]) -> str:
@@ -14,7 +15,10 @@ def score_table(scores: Mapping[str, Any]) -> str:
     width = max(cell_len(name) for name, _ in rows)
     cells = [["class", "objects", *table_row(scores)]]
     cells += [[name, str(row["objects"]), *map(format_score, table_row(row).values())] for name, row in rows]
-    return "\n".join(
+    lines = [
         f"{set_cell_size(name, width)} {objects:>8}" + "".join(f"{value:>7}" for value in values)
         for name, objects, *values in cells
-    )
+    ]
+    if tracks := scores.get("tracks"):
+        lines.append("Tracks: " + "  ".join(f"{key} {format_score(tracks[key])}" for key in TRACK_KEYS))
+    return "\n".join(lines)

@@ -8,6 +8,7 @@ import tensorflow as tf
 from google.protobuf.text_encoding import CEscape
 
 from tfdet.config import Settings, to_yaml
+from tfdet.core.backend import FEATURES
 from tfdet.core.chunking import Limits
 from tfdet.core.files import write_json, write_text
 from tfdet.models.convolutions import WinogradConv
@@ -32,6 +33,7 @@ def describe(inference: Inference | VideoInference, trained: Settings) -> dict[s
         "precision": inference.settings.precision,
         "convolution": convolution_of(inference.model),
         "max_pixels": sizing.max_pixels,
+        FEATURES: inference.with_features().has_features,
     }
     if isinstance(inference, VideoInference):
         window = inference.model.window

@@ -1,13 +1,15 @@
-"""The SavedModel: three signatures in one graph. export/README.md is their contract."""
+"""The SavedModel: several signatures in one graph. export/README.md is their contract."""
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from tfdet.core.backend import FEATURE_SIGNATURES, FEATURES
 from tfdet.core.files import replacing
 from tfdet.export import state
 from tfdet.export.decoders import keep_decoders_from_grappler
@@ -29,7 +31,7 @@ def write_graph(
     with tf.Graph().as_default() as graph:
         floor = tf.compat.v1.placeholder_with_default(inference.settings.detect.score_floor, [], SCORE_FLOOR)
         model: Any = FrozenModel(inference.model, floor)
-        frozen = type(inference)(model)
+        frozen = type(inference)(model, features=True)
         if isinstance(frozen, VideoInference):
             signatures = {"serving_default": _clip(frozen), "stream": _stream(frozen)}
         else:
@@ -37,6 +39,10 @@ def write_graph(
                 "serving_default": _images(frozen),
                 "object_detection_api": _object_detection_api(frozen, category_ids),
             }
+        for name, twin in FEATURE_SIGNATURES.items():
+            if name in signatures and frozen.has_features:
+                signatures[twin] = deepcopy(signatures[name])
+                del signatures[name].outputs[FEATURES]
         signatures["describe"] = _describe(description)
         # Attributes at their defaults are left out, so that an older TensorFlow never meets one that it does not know.
         meta_graph = tf.compat.v1.train.export_meta_graph(

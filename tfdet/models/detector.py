@@ -25,6 +25,8 @@ class DetectionModel(keras.Model):
 
     exports_constants = True
     """An export holds the weights as constants, which is faster, and takes many times their size in memory."""
+    gives_features = False
+    """Whether `detect` fills in `Found.features`."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -53,7 +55,7 @@ class DetectionModel(keras.Model):
 
     def detect_originals(self, pixels: tf.Tensor) -> Found:
         """Images [B, H, W, 3] pass through the network one at a time, so that none affects another's result."""
-        one = tf.autograph.experimental.do_not_convert(lambda image: detect_original(self, image))
+        one = tf.autograph.experimental.do_not_convert(lambda image: detect_original(self, image)._replace(features=()))
         return tf.map_fn(one, pixels, fn_output_signature=FOUND_DTYPES, parallel_iterations=1)
 
     def call(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfdet.config import Settings
+from tfdet.models.appearance import appearance
 from tfdet.models.backbone import Backbone, call_backbone
 from tfdet.models.fitting import TrainableModel
 from tfdet.models.necks import Maps, Neck
@@ -31,6 +32,8 @@ class Parts(NamedTuple):
 class FasterRCNN(TrainableModel):
     """image -> backbone -> neck -> RPN -> RoI heads (pool -> head -> predictor -> NMS)"""
 
+    gives_features = True
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts.settings, parts.classes)
         self.backbone, self.neck, self.rpn, self.roi_heads = parts.backbone, parts.neck, parts.rpn, parts.roi_heads
@@ -48,7 +51,7 @@ class FasterRCNN(TrainableModel):
         return maps, self.rpn(maps.rpn, tf.shape(pixels)[1:3])
 
     def _maps(self, levels: list[tf.Tensor]) -> Maps:
-        maps = self.neck(levels)
+        maps = self.neck(levels)._replace(finest=levels[0], finest_stride=self.backbone.strides[0])
         return maps._replace(roi=[*maps.roi, levels[-1]]) if self.settings.model.has_probe else maps
 
     def losses_from(self, maps: Maps, levels: list[RPNOutput], batch: Batch) -> Losses:
@@ -57,7 +60,8 @@ class FasterRCNN(TrainableModel):
 
     def detect_from(self, maps: Maps, levels: list[RPNOutput], sizes: tf.Tensor) -> Found:
         proposals = self.rpn.propose(levels, sizes, self.detect_top_k)
-        return self.roi_heads(maps.roi, proposals, sizes, score_floor=self.score_floor)
+        found = self.roi_heads(maps.roi, proposals, sizes, score_floor=self.score_floor)
+        return found._replace(features=appearance(maps, found.boxes))
 
     def network_input(self, images: Images, normalise: Callable[[tf.Tensor], tf.Tensor] | None = None) -> tf.Tensor:
         """Normalised pixels, zero outside each image, padded to a size that the neck can halve evenly."""

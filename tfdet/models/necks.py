@@ -12,6 +12,8 @@ from tfdet.models.layers import Part
 class Maps(NamedTuple):
     rpn: list[tf.Tensor]  # each [B, h, w, rpn_channels], finest first
     roi: list[tf.Tensor]  # each [B, h, w, roi_channels], finest first; then C5, if the RoI heads have a probe
+    finest: tf.Tensor  # the finest map at hand, for `appearance`
+    finest_stride: int
 
 
 class Neck(Part):
@@ -53,7 +55,7 @@ class FeaturePyramid(Neck):
 
     def as_maps(self, pyramid: list[tf.Tensor]) -> Maps:
         coarsest = [pyramid[-1][:, ::2, ::2]] if len(self.rpn_strides) > len(pyramid) else []
-        return Maps(rpn=pyramid + coarsest, roi=pyramid)
+        return Maps(rpn=pyramid + coarsest, roi=pyramid, finest=pyramid[0], finest_stride=self.roi_strides[0])
 
 
 class DilatedC5(Neck):
@@ -68,7 +70,7 @@ class DilatedC5(Neck):
 
     def call(self, levels: list[tf.Tensor]) -> Maps:
         c4, c5 = levels[-2:]
-        return Maps(rpn=[c4], roi=[c5 if self.reduce is None else self.reduce(c5)])
+        return Maps(rpn=[c4], roi=[c5 if self.reduce is None else self.reduce(c5)], finest=c4, finest_stride=16)
 
 
 def _double(maps: tf.Tensor) -> tf.Tensor:

@@ -41,6 +41,7 @@ class Found(NamedTuple):
     scores: tf.Tensor  # float32 [B, N]
     class_ids: tf.Tensor  # int32 [B, N]
     counts: tf.Tensor  # int32 [B]
+    features: tf.Tensor | tuple[()] = ()  # float32 [B, N, D]: each one's `appearance`, from an R-CNN
 
     @classmethod
     def padded(cls, boxes: tf.Tensor, scores: tf.Tensor, class_ids: tf.Tensor, rows: int | tf.Tensor) -> "Found":
@@ -49,6 +50,7 @@ class Found(NamedTuple):
 
 
 FOUND_DTYPES = Found(tf.float32, tf.float32, tf.int32, tf.int32)
+WITH_FEATURES = FOUND_DTYPES._replace(features=tf.float32)
 
 Losses = dict[str, tf.Tensor]
 """float32 scalars by name. Training lowers their sum."""

@@ -4,38 +4,56 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfdet.config.inputs import InputSettings
-from tfdet.core.backend import BUSIEST_TILE
+from tfdet.core.backend import BUSIEST_TILE, FEATURES
 from tfdet.core.console import progress
 from tfdet.core.errors import Error
 from tfdet.core.refusals import reason
 from tfdet.models.detector import DetectionModel, by_name, detect_original
-from tfdet.models.structures import FOUND_DTYPES, Found
+from tfdet.models.structures import FOUND_DTYPES, WITH_FEATURES, Found
 from tfdet.models.tiling import TILE_SPEC, TILED_SPEC, TILES_AT_ONCE, Tiled, cut, detect_tile, detect_tiles, nothing_yet
 from tfdet.ops.tiles import Tiles, tiles_of
 from tfdet.pipeline.decode import decode_image, decode_local, with_places
 
 Outputs = dict[str, tf.Tensor]
+Model = TypeVar("Model", bound=DetectionModel)
 
 _PIXELS = tf.TensorSpec([None, None, 3], tf.uint8)
 _traced_join = tf.function(lambda old, new: old.joined(new), input_signature=[TILED_SPEC] * 2, autograph=False)
 
 
-class Inference:
-    """A model with its decoding, resizing and class names. It is an `ImageBackend`."""
-
-    def __init__(self, model: DetectionModel) -> None:
+class BaseInference(Generic[Model]):
+    def __init__(self, model: Model, features: bool = False) -> None:
+        """With `features`, the outputs include those, if the model has any. Tiles have none."""
         self.model, self.settings, self.classes = model, model.settings, tuple(model.classes)
         self.capacity = model.settings.capacity
+        self.has_features = features and model.gives_features and not self.settings.input.tile
 
     @property
     def threshold(self) -> float:
         return self.model.threshold
+
+    def with_features(self) -> Self:
+        return self._twin
+
+    @cached_property
+    def _twin(self) -> Self:
+        return type(self)(self.model, features=True)
+
+    def as_outputs(self, found: Found, busiest: tf.Tensor | None = None) -> Outputs:
+        outputs = by_name(found) | {"labels": tf.gather(tf.constant(["", *self.classes]), found.class_ids + 1)}
+        if self.has_features:
+            outputs[FEATURES] = found.features * tf.cast(found.class_ids >= 0, tf.float32)[..., None]
+        return outputs | ({} if busiest is None else {BUSIEST_TILE: busiest})
+
+
+class Inference(BaseInference[DetectionModel]):
+    """A model with its decoding, resizing and class names. It is an `ImageBackend`."""
 
     def predict(self, files: Sequence[bytes]) -> dict[str, np.ndarray]:
         """`detect_files` on one file or more. With Python's loops for the graph's, the first call is done sooner.
@@ -48,7 +66,7 @@ class Inference:
                 pictures = [self._detect_tiles(np.asarray(original)) for original in originals]
                 # With a row to spare, no reply looks as if it had been cut short.
                 length = 1 + max(len(tiled.sightings.scores) for tiled in pictures)
-                outputs = [self._outputs(tiled.best(length), tiled.busiest) for tiled in pictures]
+                outputs = [self.as_outputs(tiled.best(length), tiled.busiest) for tiled in pictures]
             else:
                 outputs = [self._traced(original) for original in originals]
         return {name: np.stack([row[name] for row in outputs]) for name in outputs[0]}
@@ -67,15 +85,14 @@ class Inference:
 
         def one(given: tf.Tensor) -> tuple[Found, ...]:
             if not has_tiles:
-                return (detect_original(self.model, to_pixels(given)),)
+                found = detect_original(self.model, to_pixels(given))
+                return (found if self.has_features else found._replace(features=()),)
             tiled = detect_tiles(self.model, to_pixels(given))
             return tiled.best(self.settings.detect.max_merged), tiled.busiest
 
-        each, dtypes = tf.autograph.experimental.do_not_convert(one), (FOUND_DTYPES, *[tf.int32] * has_tiles)
-        return self._outputs(*tf.map_fn(each, inputs, fn_output_signature=dtypes, parallel_iterations=1))
-
-    def _outputs(self, found: Found, busiest: tf.Tensor | None = None) -> Outputs:
-        return as_outputs(found, self.classes) | ({} if busiest is None else {BUSIEST_TILE: busiest})
+        dtypes = WITH_FEATURES if self.has_features else FOUND_DTYPES, *[tf.int32] * has_tiles
+        each = tf.autograph.experimental.do_not_convert(one)
+        return self.as_outputs(*tf.map_fn(each, inputs, fn_output_signature=dtypes, parallel_iterations=1))
 
     def _detect_tiles(self, original: np.ndarray) -> Tiled:
         """`detect_tiles`, with Python's loop."""
@@ -90,9 +107,8 @@ class Inference:
 
     @cached_property
     def _traced(self) -> Any:
-        model, classes = self.model, self.classes
         return tf.function(
-            lambda original: as_outputs(detect_original(model, original), classes),
+            lambda original: self.as_outputs(detect_original(self.model, original)),
             input_signature=[_PIXELS],
             autograph=False,
         )
@@ -106,10 +122,6 @@ class Inference:
 def decode_row(row: tf.Tensor, sizing: InputSettings) -> tf.Tensor:
     """A row of `with_places` -> its pixels."""
     return decode_image(row[0], sizing.autocontrast, row[1], sizing.max_pixels)
-
-
-def as_outputs(found: Found, classes: Sequence[str]) -> Outputs:
-    return by_name(found) | {"labels": tf.gather(tf.constant(["", *classes]), found.class_ids + 1)}
 
 
 def as_arrays(outputs: Outputs) -> dict[str, np.ndarray]:

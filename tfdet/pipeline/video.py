@@ -15,7 +15,7 @@ from tfdet.models.video.detector import VideoDetector
 from tfdet.models.video.nests import Encoded, Nest, concat, gather, stacked, state_specs
 from tfdet.ops.rows import with_batch
 from tfdet.pipeline.decode import decode_now, require, with_places
-from tfdet.pipeline.inference import Inference, Outputs, as_arrays, as_outputs, decode_row, explaining
+from tfdet.pipeline.inference import BaseInference, Inference, Outputs, as_arrays, decode_row, explaining
 
 _FILES = tf.TensorSpec([None], tf.string)
 # Frames detected at once by a model that has no global pool to draw.
@@ -30,22 +30,18 @@ class StreamState(NamedTuple):
     model: Nest
 
 
-class VideoInference:
+class VideoInference(BaseInference[VideoDetector]):
     """A video model with its decoding, resizing, schedulers and class names. It is a `VideoBackend`."""
 
-    def __init__(self, model: VideoDetector) -> None:
-        self.model, self.settings, self.classes = model, model.settings, tuple(model.classes)
-        self.capacity, self._runner = model.settings.capacity, ClipRunner(model)
-
-    @property
-    def threshold(self) -> float:
-        return self.model.threshold
+    @cached_property
+    def _runner(self) -> ClipRunner:
+        return ClipRunner(self.model)
 
     def detect_clip(self, files: tf.Tensor) -> Outputs:
         """A whole clip, string [T] -> the outputs of `serving_default`, offline."""
         frames = with_places(self._within_limit(files))
         size = tf.shape(decode_row(frames[0], self.settings.input))[:2]
-        return as_outputs(self._runner.detect_clip(frames, partial(self._decode, size=size), size), self.classes)
+        return self.as_outputs(self._runner.detect_clip(frames, partial(self._decode, size=size), size))
 
     def empty_state(self) -> StreamState:
         supports = tf.nest.map_structure(_nothing_like, self._runner.encoded_spec.support)
@@ -73,7 +69,7 @@ class VideoInference:
         pools = tf.where(taken < 0, tf.range(pool), taken + offset)
         found, model_state = self._runner.take_steps(encoded, supports, windows, pools, size, state.model)
         supports = gather(supports, tf.concat([pools[-1], windows[-1, 1:]], axis=0))
-        return as_outputs(found, self.classes), StreamState(frames[-1] + 1, size, supports, model_state)
+        return self.as_outputs(found), StreamState(frames[-1] + 1, size, supports, model_state)
 
     def predict_clip(self, files: Iterable[bytes]) -> Iterator[dict[str, np.ndarray]]:
         """A clip of any length, a block of frames at a time. Up to `video.span` frames, it equals `detect_clip`."""
@@ -100,7 +96,7 @@ class VideoInference:
                 held.append(gather(encoded, tf.range(keep - first, read - first)))
                 del encoded
                 first, done = keep, end
-            yield as_arrays(as_outputs(found, self.classes))
+            yield as_arrays(self.as_outputs(found))
 
     def open_stream(self) -> Callable[[Sequence[bytes]], dict[str, np.ndarray]]:
         state = self.empty_state()

@@ -1,6 +1,8 @@
 """The three kinds of clip that `predict` takes. Each reports its own faults, and gives the frames that it can."""
 
+import sys
 from collections.abc import Callable, Generator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from tfdet.core.errors import Error
 from tfdet.core.images import verify
 from tfdet.core.records import Problem
 from tfdet.core.video import Header, read_frames, read_header
+from tfdet.core.words import count
 from tfdet.predict.live import Feed
 
 Report = Callable[[Problem], None]
@@ -31,6 +34,21 @@ class Shot(NamedTuple):
 
 
 Shots = Generator[Shot, None, None]
+
+
+EVERY_FRAME = range(sys.maxsize)
+
+
+def only(frames: range, shots: Shots) -> Shots:
+    """Where one of those frames is missing, as a camera's often are, the next takes its place."""
+    due = frames.start
+    with closing(shots):
+        for shot in shots:
+            if due <= shot.number < frames.stop:
+                yield shot
+                due = shot.number + frames.step
+            if max(due, shot.number) >= frames.stop:
+                return
 
 
 class NotAClip(Error):
@@ -81,8 +99,8 @@ class FrameFolder:
 
 
 class LiveStream:
-    def __init__(self, source: str) -> None:
-        self.feed = Feed(source)
+    def __init__(self, source: str, reconnect: float | None) -> None:
+        self.feed = Feed(source, reconnect)
         self.name = self.feed.name
 
     def begin(self, report: Report) -> Header:
@@ -94,6 +112,13 @@ class LiveStream:
                 yield Shot(_frame_name(self.name, number), number, frame.time, frame.pixels)
         except Error as error:
             report(Problem(self.name, "bad-video", str(error)))
+
+    def remarks(self) -> list[Problem]:
+        """What was missed, though the stream went on."""
+        late = f"Dropped {count(self.feed.dropped, 'frame')} of {self.name} that came while the model was busy."
+        broken = f"Reconnected to {self.name} {count(self.feed.reconnections, 'time')}."
+        remarks = {"late-frames": late * bool(self.feed.dropped), "reconnected": broken * bool(self.feed.reconnections)}
+        return [Problem(self.name, kind, reason) for kind, reason in remarks.items() if reason]
 
 
 Clip = VideoFile | FrameFolder | LiveStream

@@ -47,7 +47,9 @@ class Inputs(NamedTuple):
         return name if name and all(file.name.split("/")[0] != name for file in self.files) else "."
 
 
-def collect(arguments: Sequence[str], draw: Path | None, online: bool) -> tuple[Inputs, list[Problem]]:
+def collect(
+    arguments: Sequence[str], draw: Path | None, online: bool, reconnect: float | None
+) -> tuple[Inputs, list[Problem]]:
     """Each file once, in the order given, named by its path below the deepest folder that holds all the arguments.
 
     A search of a folder leaves out what an earlier command drew into `draw`, and reports unsupported formats.
@@ -55,7 +57,7 @@ def collect(arguments: Sequence[str], draw: Path | None, online: bool) -> tuple[
     if online and (stream := next(filter(is_live, arguments), None)):
         if len(arguments) > 1:
             raise Error(f"{public_name(stream)} is live, so it must be the only input. Run a command for each.")
-        return Inputs([], stream=LiveStream(stream)), []
+        return Inputs([], stream=LiveStream(stream, reconnect)), []
     files: dict[str, Path] = {}
     searched: set[str] = set()
     unsupported: dict[str, str] = {}

@@ -13,8 +13,10 @@ from tfdet.core.console import progress, say, warn
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
 from tfdet.core.records import Problem
-from tfdet.core.words import count, some
-from tfdet.predict.clips import Clip, Input, NotAClip, Shot, VideoFile
+from tfdet.core.results import MODEL_THRESHOLD
+from tfdet.core.words import some
+from tfdet.predict.clips import EVERY_FRAME, Clip, Input, NotAClip, Shot, VideoFile, only
+from tfdet.predict.counts import Counts, Points
 from tfdet.predict.inputs import collect
 from tfdet.predict.live import public_name
 from tfdet.predict.outputs import STOPS, Outputs, Targets, kept_if_stopped
@@ -31,41 +33,46 @@ def predict(
     threshold: float | None,
     online: bool,
     link: bool,
+    lines: Sequence[Points],
+    zones: Sequence[Points],
+    frames: range,
+    reconnect: float | None,
     overrides: Mapping[str, Any],
 ) -> bool:
     """Write the outputs that were asked for, or else print the objects. Gives whether nothing went wrong."""
     targets = targets.checked([Path(argument) for argument in arguments])
-    inputs, problems = collect(arguments, targets.draw, online)
+    inputs, problems = collect(arguments, targets.draw, online, reconnect)
     if not inputs.files and inputs.stream is None:
         raise Error(some((problem.reason for problem in problems), 3, " "))
-    link = link or targets.mot is not None
-    if link:
-        _check_linking(inputs.arranged(folders_are_clips=True), targets)
+    link = link or targets.mot is not None or bool(lines or zones)
+    if needs_clips := link or frames != EVERY_FRAME:
+        _check_clips(inputs.arranged(folders_are_clips=True), targets, "Linking" if link else "Choosing frames")
     for problem in problems:
         warn(problem.reason)
     detector = api.open_detector(model, overrides, classes)
     threshold = detector.threshold if threshold is None else threshold
-    items = inputs.arranged(folders_are_clips=link or detector.is_video)
+    items = inputs.arranged(folders_are_clips=needs_clips or detector.is_video)
     if detector.is_video and sum(isinstance(item, Input) for item in items) > 1:
         say("Images that are named one by one are each taken alone. To take them as a clip, name their folder.")
 
     with kept_if_stopped() as files:
         paths = (file.path for file in inputs.files)
-        outputs = Outputs(targets, public_name(model), detector.classes, threshold, paths, files)
+        counts = Counts(lines, zones) if link else None
+        about = {"model": public_name(model), MODEL_THRESHOLD: detector.threshold}
+        outputs = Outputs(targets, about, detector.classes, threshold, paths, files, counts)
         outputs.problems += problems
-        _Job(detector, threshold, online, link, targets, outputs).run(items)
+        _Job(detector, threshold, online, link, frames, targets, outputs).run(items)
         outputs.finish()
-        if inputs.stream is not None and (dropped := inputs.stream.feed.dropped):
-            reason = f"Dropped {count(dropped, 'frame')} of {inputs.stream.name} that came while the model was busy."
-            outputs.remark([Problem(inputs.stream.name, "late-frames", reason)])
-            say(reason)
+        for remark in inputs.stream.remarks() if inputs.stream is not None else ():
+            outputs.remark([remark])
+            say(remark.reason)
     return not outputs.failures
 
 
-def _check_linking(items: Sequence[Input | Clip], targets: Targets) -> None:
+def _check_clips(items: Sequence[Input | Clip], targets: Targets, purpose: str) -> None:
     clips = [item.name for item in items if not isinstance(item, Input)]
     if not clips:
-        raise Error("Linking needs a video or a folder of frames. If these images are a clip, name their folder.")
+        raise Error(f"{purpose} needs a video or a folder of frames. If these images are a clip, name their folder.")
     if targets.mot is not None and len(clips) > 1:
         raise Error(
             f"A MOT file holds one clip, and the inputs have {len(clips)}, beginning with {clips[0]} and {clips[1]}. "
@@ -75,10 +82,17 @@ def _check_linking(items: Sequence[Input | Clip], targets: Targets) -> None:
 
 class _Job:
     def __init__(
-        self, detector: api.Detector, threshold: float, online: bool, link: bool, targets: Targets, outputs: Outputs
+        self,
+        detector: api.Detector,
+        threshold: float,
+        online: bool,
+        link: bool,
+        frames: range,
+        targets: Targets,
+        outputs: Outputs,
     ) -> None:
         self._detector, self._threshold, self._online, self._link = detector, threshold, online, link
-        self._targets, self._outputs = targets, outputs
+        self._frames, self._targets, self._outputs = frames, targets, outputs
 
     def run(self, items: Sequence[Input | Clip]) -> None:
         done = 0
@@ -117,8 +131,12 @@ class _Job:
             self._outputs.report(Problem(clip.name, "bad-video", str(error)))
             return
         with self._outputs.clip(clip, header.pixel_aspect) as add, closing(self._results(clip)) as results:
-            for shot, found in self._progress(results, clip.name, header.length):
+            shot, failures, frames = None, self._outputs.failures, self._frames
+            length = header.length and len(range(header.length)[frames.start : frames.stop : frames.step])
+            for shot, found in self._progress(results, clip.name, length):
                 add(shot, found)
+            if shot is None and frames.start and self._outputs.failures == failures:
+                self._outputs.report(Problem(clip.name, "no-frames", f"{clip.name} ends before frame {frames.start}."))
 
     def _results(self, clip: Clip) -> Generator[tuple[Shot, Detections], None, None]:
         """Offline results lag far behind the reading, so a file's frames are not held: drawing decodes it again."""
@@ -130,7 +148,8 @@ class _Job:
                 waiting.append(shot if holds else shot._replace(picture=None))
                 yield shot.picture
 
-        with closing(clip.shots(self._outputs.report)) as shots, closing(clip.shots(lambda _: None)) as again:
+        shots, again = (only(self._frames, clip.shots(report)) for report in (self._outputs.report, lambda _: None))
+        with closing(shots), closing(again):
             try:
                 for found in self._detector.iter_video(
                     pictures(shots), self._threshold, online=self._online, link=self._link

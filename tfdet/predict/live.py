@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfdet.core import stopping
+from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.video import Frame
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Seconds without a picture after which a source is given up.
 PATIENCE = 20.0
+# Seconds for which one that has broken off is tried again, and between the tries.
+RECONNECT, RETRY = 30.0, 1.0
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 # An @ after the host may end a password that holds a slash, in which case what looks like the host is part of it.
@@ -60,12 +63,16 @@ def public_name(source: str) -> str:
 class Feed:
     """A thread decodes every frame, and iterating gives the newest with its number. The ones between are `dropped`.
 
-    The frames end with a recording or a pipe, or at Ctrl-C. After any other end, `Error` follows them.
+    The frames end with a recording or a pipe, or at Ctrl-C. A camera that breaks off is tried again for `reconnect`
+    seconds, and its numbers and times then go on. After any other end, `Error` follows the frames.
     """
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, reconnect: float | None = None) -> None:
         self._source, self.name = source, public_name(source)
-        self.dropped = 0
+        self._reconnect = RECONNECT if reconnect is None else reconnect
+        self.dropped = self.reconnections = 0
+        self._offered, self._seconds, self._offered_at = 0, 0.0, 0.0
+        self._may_return = False
         self._changed = threading.Condition()
         self._newest: tuple[int, VideoFrame, float] | None = None
         self._failure: Exception | None = None
@@ -103,24 +110,49 @@ class Feed:
 
     def _read(self) -> None:
         try:
-            with _opened(self._source) as decoder:
-                self._offer_frames(decoder)
+            self._read_and_reconnect()
         except Exception as error:  # It is raised again in the thread that iterates.
             if not self._stopped:
                 self._failure = error
 
+    def _read_and_reconnect(self) -> None:
+        while not self._stopped:
+            before = self._offered
+            try:
+                with _opened(self._source) as decoder:
+                    self._offer_frames(decoder)
+                return
+            except Error as error:
+                if self._stopped or not (self._may_return and self._reconnect):
+                    raise
+                if self._offered > before:
+                    first, deadline = error, time.monotonic() + self._reconnect
+                    warn(f"{error} Trying again.")
+                elif time.monotonic() >= deadline:
+                    raise Error(f"{first} It did not come back in {self._reconnect:g} seconds.") from None
+            time.sleep(RETRY)
+
     def _offer_frames(self, decoder: "Decoder") -> None:
         # A recording, or a stream that comes in segments, would rush by. Anything else sets its own pace.
         paced = decoder.container.duration or _is_segmented(decoder)
-        start = time.monotonic()
+        start, earlier = time.monotonic(), 0.0
         for number, (frame, seconds) in enumerate(decoder.timed(decoder)):
+            if not number:
+                # A recording would only begin again.
+                self._may_return = not (_is_pipe(self._source) or _is_recording(decoder))
+                if self._offered:
+                    earlier = self._seconds + time.monotonic() - self._offered_at
+                    self.reconnections += 1
+                    say(f"{self.name} is back.")
             while paced and not self._stopped and (early := start + seconds - time.monotonic()) > 0:
                 time.sleep(min(early, _POLL))
             if self._stopped:
                 return
+            self._seconds, self._offered_at = earlier + seconds, time.monotonic()
             with self._changed:
-                self._newest = number, frame, seconds
+                self._newest = self._offered, frame, self._seconds
                 self._changed.notify()
+            self._offered += 1
         if decoder.failure:
             raise Error(f"{self.name} broke off: {decoder.failure}.")
         if not (_is_pipe(self._source) or _is_complete(decoder)):
@@ -177,12 +209,18 @@ def _is_segmented(decoder: "Decoder") -> bool:
     return decoder.container.format.name in ("hls", "dash")
 
 
-def _is_complete(decoder: "Decoder") -> bool:
-    """Whether the source stated a size or a duration, and gave all of it. A camera states neither."""
-    container = decoder.container
-    if container.size and not _is_segmented(decoder):
-        return not decoder.cut
+def _has_size(decoder: "Decoder") -> bool:
+    return bool(decoder.container.size) and not _is_segmented(decoder)
+
+
+def _is_recording(decoder: "Decoder") -> bool:
+    """Whether the source states a size or a duration. A camera states neither."""
     # A camera's MP4 lists no frames, and its duration is that of the fragments that had come when it was opened.
-    if not container.duration or ("mp4" in container.format.name and not decoder.stream.frames):
-        return False
-    return decoder.reached >= container.duration / 1e6 - _SLACK
+    is_open_ended = "mp4" in decoder.container.format.name and not decoder.stream.frames
+    return _has_size(decoder) or (bool(decoder.container.duration) and not is_open_ended)
+
+
+def _is_complete(decoder: "Decoder") -> bool:
+    if _has_size(decoder):
+        return not decoder.cut
+    return _is_recording(decoder) and decoder.reached >= (decoder.container.duration or 0) / 1e6 - _SLACK

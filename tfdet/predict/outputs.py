@@ -1,11 +1,12 @@
 """Where `predict` puts each result as it comes. No result is kept."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TextIO, TypeVar
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 from PIL import Image
 
@@ -19,12 +20,16 @@ from tfdet.core.outputs import check_output_file, check_output_folder, show
 from tfdet.core.records import Problem, Record
 from tfdet.core.results import is_written_predictions, writing_results
 from tfdet.core.stopping import uninterrupted
-from tfdet.core.words import count, some
+from tfdet.core.words import count
 from tfdet.draw.boxes import draw_record, enlarged
 from tfdet.draw.folder import Folder
 from tfdet.draw.pictures import write_picture
+from tfdet.draw.tracks import Overlay
 from tfdet.predict.clips import Clip, Input, Shot, VideoFile
+from tfdet.predict.counts import Counts, by_class
 from tfdet.predict.inputs import remarks
+from tfdet.predict.rows import FORMATS, STANDARD_OUTPUT
+from tfdet.tracking.mot import is_written_tracks, mot_lines
 
 T = TypeVar("T")
 
@@ -40,24 +45,25 @@ class Targets(NamedTuple):
     json: Path | None = None
     draw: Path | None = None
     mot: Path | None = None
+    csv: Path | None = None
+    jsonl: Path | None = None
 
     def checked(self, inputs: Sequence[Path]) -> "Targets":
         """The same targets with links followed, unless one would replace what it must not."""
-        json = mot = None
-        if self.json is not None:
-            json = check_output_file(self.json, "--json", is_written_predictions, inputs)
-        if self.mot is not None:
-            from tfdet.tracking.mot import is_written_tracks
-
-            mot = check_output_file(self.mot, "--mot", is_written_tracks, inputs)
+        given = {flag: path for flag, path in self._asdict().items() if path is not None}
+        is_own = {"json": is_written_predictions, "mot": is_written_tracks} | {k: v.is_own for k, v in FORMATS.items()}
+        files = {
+            flag: check_output_file(path, f"--{flag}", is_own[flag], inputs)
+            for flag, path in given.items()
+            if flag in is_own and not (flag in FORMATS and path == STANDARD_OUTPUT)
+        }
         if self.draw is not None:
             check_output_folder(self.draw)
-        given = {flag: path for flag, path in self._asdict().items() if path is not None}
         for flag, file in given.items():
             for other, path in given.items():
                 if flag not in ("draw", other) and path.resolve().is_relative_to(file.resolve()):
                     raise Error(f"{file} cannot be both the --{flag} file and where --{other} writes.")
-        return self._replace(json=json, mot=mot)
+        return self._replace(**files)
 
 
 @contextmanager
@@ -83,18 +89,19 @@ class Outputs:
     def __init__(
         self,
         targets: Targets,
-        model: str,
+        about: Mapping[str, Any],
         classes: Sequence[str],
         threshold: float,
         inputs: Iterable[Path],
         files: ExitStack,
+        counts: Counts | None,
     ) -> None:
+        """`about` are the JSON's keys for the model. Boxes that are linked have `counts`."""
         self.problems: list[Problem] = []
         self._remarks = 0
-        self._targets, self._files = targets, files
-        self._model, self._classes, self._threshold = model, classes, threshold
+        self._targets, self._files, self._counts = targets, files, counts
+        self._about, self._classes, self._threshold = about, classes, threshold
         self._folder = None if targets.draw is None else Folder(targets.draw, inputs)
-        self._write_record: Callable[[Record], object] | None = None
         self._mot: TextIO | None = None
         self._tally: Counter[str] = Counter()
         self._objects: Counter[str] = Counter()
@@ -128,35 +135,41 @@ class Outputs:
     def clip(self, clip: Clip, pixel_aspect: Fraction) -> Iterator[Callable[[Shot, Detections], None]]:
         """A function that takes the clip's results in order. Shots need their pictures only for drawing."""
         with kept_if_stopped() as files:
-            add_picture = None
+            add_picture, overlay = None, Overlay(self._counts.tallies if self._counts else {})
 
             def add(shot: Shot, found: Detections) -> None:
                 nonlocal add_picture
                 record = Record(shot.image, found.size, tuple(found), None, clip.name, shot.number, shot.time)
+                time = shot.number / _FOLDER_RATE if shot.time is None else shot.time
                 self._add(record, "frame")
+                if self._counts is not None:
+                    self._counts.add(record, time)
                 if isinstance(shot.picture, Path):
                     self._remark_on(Input(shot.image, shot.picture))
                 self._add_tracks(shot.number, found)
                 if self._folder is not None and (picture := self._picture(shot)):
                     drawn = draw_record(enlarged(picture), record, self._classes, by_track=found.tracks is not None)
+                    overlay.draw(drawn, record)
                     with uninterrupted():  # The encoder cannot finish a video that has half a frame, or none.
                         add_picture = add_picture or files.enter_context(self._video(clip, self._folder, pixel_aspect))
-                        add_picture(drawn, shot.number / _FOLDER_RATE if shot.time is None else shot.time)
+                        add_picture(drawn, time)
 
             yield add
 
     def finish(self) -> None:
         """After every input was tried."""
-        self._json()
+        _ = self._writers  # Even with no result, the files are made.
         kinds = [count(self._tally[kind], kind) for kind in ("image", "frame") if self._tally[kind]]
         problems = f" {count(self.failures, 'problem')}, named above." if self.failures else ""
         seen = " and ".join(kinds) or "0 images"
-        say(f"{seen} at threshold {self._threshold:g}: {_counts(self._objects)}.{problems}")
+        say(f"{seen} at threshold {self._threshold:g}: {by_class(self._objects)}.{problems}")
+        for line in self._counts.summary() if self._counts else ():
+            say(line)
         if self._folder is not None:
             say(f"Drew {self._tally['drawing']} into {self._folder.path}.")
 
     def _add(self, record: Record, kind: str) -> None:
-        if write := self._json():
+        for write in self._writers:
             write(record)
         self._tally[kind] += 1
         self._objects.update(box.label for box in record.boxes or ())
@@ -169,19 +182,22 @@ class Outputs:
 
     def _add_tracks(self, frame: int, found: Detections) -> None:
         if (path := self._targets.mot) is not None:
-            from tfdet.tracking import mot_lines
-
             self._mot = self._mot or self._begin(writing_text(path), path)
             self._mot.write(mot_lines(frame, found))
 
-    def _json(self) -> Callable[[Record], object] | None:
-        if self._write_record is None and (path := self._targets.json) is not None:
-            writing = writing_results(path, self._classes, self.problems, model=self._model, threshold=self._threshold)
-            self._write_record = self._begin(writing, path)
-        return self._write_record
+    @cached_property
+    def _writers(self) -> list[Callable[[Record], object]]:
+        about, ending = {**self._about, "threshold": self._threshold}, self._counts.as_json if self._counts else dict
+        writings: dict[str, Callable[[Path], AbstractContextManager]] = {
+            "json": lambda path: writing_results(path, self._classes, self.problems, ending, **about),
+            **{flag: format.writing for flag, format in FORMATS.items()},
+        }
+        paths = self._targets._asdict()
+        return [self._begin(writing(paths[flag]), paths[flag]) for flag, writing in writings.items() if paths[flag]]
 
     def _begin(self, writing: AbstractContextManager[T], path: Path) -> T:
-        self._files.push(lambda failure, _error, _trace: None if failure else say(f"Wrote {path}."))
+        if path != STANDARD_OUTPUT:
+            self._files.push(lambda failure, _error, _trace: None if failure else say(f"Wrote {path}."))
         return self._files.enter_context(writing)
 
     def _picture(self, shot: Shot) -> Image.Image | None:
@@ -218,8 +234,4 @@ def _listing(record: Record) -> str:
         for name, box in zip(names, boxes, strict=True)
     ]
     when = "" if record.time is None else f" at {record.time:.3f} s"
-    return "\n".join([f"{record.image}{when}: {_counts(Counter(box.label for box in boxes))}", *lines])
-
-
-def _counts(objects: Counter[str]) -> str:
-    return some((f"{number} {label}" for label, number in objects.most_common()), 20) or "nothing found"
+    return "\n".join([f"{record.image}{when}: {by_class(Counter(box.label for box in boxes))}", *lines])

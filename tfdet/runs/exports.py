@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdet import runtime
-from tfdet.core.backend import Backend, Outputs
+from tfdet.core.backend import FEATURES, Backend, Outputs, SignatureCaller
 from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import ChunkedVideo, Limits, Version
 from tfdet.core.errors import Error
@@ -85,7 +85,7 @@ def open_export(path: Path | str) -> Backend:
     return (_VideoExport if description["kind"] == "video" else _ImageExport)(folder, description)
 
 
-class _Export:
+class _Export(SignatureCaller):
     def __init__(self, folder: Path, description: Mapping[str, Any]) -> None:
         self._description = description
         self.classes: tuple[str, ...] = tuple(description["classes"])
@@ -100,6 +100,7 @@ class _Export:
         import numpy as np
         import tensorflow as tf
 
+        signature = self._signature(signature, bool(self._description.get(FEATURES)))
         try:
             return self._servable.run(signature, {name: np.array(values, object) for name, values in inputs.items()})
         except tf.errors.OpError as error:

@@ -1,100 +1,135 @@
-"""Which object continues which track, for the offline pass. M is the number of live tracks, and K of objects.
+"""Which object continues which track. M is the number of live tracks, and K of objects."""
 
-ByteTrack begins tracks only at confident boxes, and so would miss the doubtful frames that rescoring is for.
-"""
-
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment  # type: ignore[import-untyped]
 
-from tfdet.metrics.overlap import Floats, iou
+from tfdet.metrics.overlap import Floats
+from tfdet.tracking.looks import Looks
+from tfdet.tracking.motion import Motion, camera_shift, places_of
 from tfdet.tracking.objects import Objects, widened
 
-# Boxes grow by this share of their size on each side before they are compared, so that quick objects still overlap.
-MARGIN = 0.3
-MIN_OVERLAP = 0.3
-# A track may go unseen for PATIENCE frames for each whole score that it has collected, up to LONGEST_GAP.
-PATIENCE = 3
-LONGEST_GAP = 20
-# How far a sure box corrects a track's place, its velocity and its strength.
-PLACE_GAIN, VELOCITY_GAIN, STRENGTH_GAIN = 0.8, 0.3, 0.2
-OTHER_CLASS = 0.5  # what a match is worth if the classes have nothing in common
-MEMORY = 0.95  # of the class scores, from one sighting to the next
+# In sureness. A track is confirmed by an object that reaches the threshold, and kept alive by a fair one.
+_CONFIRMING, _FAIR = 0.5, 0.15
+# A track may go without one for _PATIENCE frames for each that it has had, up to _LONGEST_ABSENCE.
+_PATIENCE, _LONGEST_ABSENCE = 3, 30
+# Sure objects earn a track credit, and doubtful ones spend it. One that has run out, or gone over _GRACE frames without
+# a fair object, may well have slid onto clutter. Then only a confirming object counts.
+_GRACE, _TRUSTED, _MOST_CREDIT = 3, 0.5, 6.0
+# In log-odds: how unlikely a match may be, and what one costs if the classes have nothing in common.
+_GATE, _OTHER_CLASS = 10.0, 2.0
+_DOUBT = 0.5  # times the logarithm of an object's sureness, is added to its log-odds
+_UNCONFIRMED = 0.2  # the share of a confirmed track's claim that any other has
+_STRENGTH_GAIN, _LOOK_GAIN = 0.2, 0.1
+_MEMORY = 0.95  # of the class scores, from one sighting to the next
 
 
 class _Tracks(NamedTuple):
     keys: NDArray[np.int64]  # [M]
-    boxes: Floats  # [M, 4]: where it is thought to be
-    velocities: Floats  # [M, 2], in pixels a frame
-    strengths: Floats  # [M]: its recent presence
+    strengths: Floats  # [M]: its recent sureness
+    is_confirmed: NDArray[np.bool_]  # [M]
     scores: Floats  # [M, C]: the fading sum of its class scores
-    sightings: NDArray[np.int64]  # [M]
-    unseen: NDArray[np.int64]  # [M]: frames since the last one
+    features: Floats  # [M, D]: their running mean
+    sightings: NDArray[np.int64]  # [M]: those that were fair
+    unseen: NDArray[np.int64]  # [M]: frames since the last of them
+    credits: Floats  # [M]
+    is_trusted: NDArray[np.bool_]  # [M]: from when its credit passes _TRUSTED until that runs out
+
+
+Rows = TypeVar("Rows", bound=tuple)
+
+
+class Followed(NamedTuple):
+    """For each object, the track that it belongs to."""
+
+    keys: NDArray[np.int64]  # [K]
+    unseen: NDArray[np.int64]  # [K]: frames since that was last seen fairly, so 0 if this object is fair
+    is_trusted: NDArray[np.bool_]  # [K]: whether that vouches for the object, however weak it is
 
 
 class Follower:
     """Every object, however weak, continues a track or begins one."""
 
     def __init__(self) -> None:
-        self._begun = 0
-        self._tracks = self._begin(np.zeros((0, 4)), np.zeros(0), np.zeros((0, 1)))
+        self._begun, self._looks = 0, Looks()
+        self._tracks = self._begin(np.zeros(0), np.zeros((0, 1)), np.zeros((0, 0)))
+        self._motion = Motion.at(np.zeros((0, 4)))
 
-    def follow(self, objects: Objects) -> NDArray[np.int64]:
-        """Take the next frame, and give the key of each object's track [K]."""
-        old, presence = self._tracks, objects.presence
+    @property
+    def alive(self) -> list[int]:
+        return self._tracks.keys.tolist()
+
+    def follow(self, objects: Objects) -> Followed:
+        """Take the next frame."""
+        old, sureness, places = self._tracks, objects.sureness, places_of(objects.boxes)
         tracks = old._replace(
-            boxes=old.boxes + np.tile(old.velocities, 2),
             scores=widened(old.scores, objects.scores.shape[1]),
+            features=widened(old.features, objects.features.shape[1]),
             unseen=old.unseen + 1,
         )
         scores = widened(objects.scores, tracks.scores.shape[1])
-        affinity = _affinity(tracks, objects.boxes, presence, scores)
+        features = widened(objects.features, tracks.features.shape[1])
+        motion = self._motion.advanced()
+        witnesses = tracks.is_confirmed & (tracks.unseen == 1)
+        motion = motion.shifted(camera_shift(motion.places[witnesses], places[sureness >= _FAIR]))
+
+        likeness = self._looks.likeness(tracks.features, features)
+        odds = _GATE - motion.surprise(places) + self._looks.evidence(likeness) + _DOUBT * np.log(sureness)
+        odds -= _OTHER_CLASS * (1 - _unit(tracks.scores) @ _unit(scores).T)
+        # Strong tracks prefer strong objects, or a stray box could steal either.
+        claims = tracks.strengths * np.where(tracks.is_confirmed, 1, _UNCONFIRMED)
+        affinity = np.maximum(odds, 0) * np.sqrt(np.outer(claims, sureness))
         rows, columns = linear_sum_assignment(affinity, maximize=True)
-        matched = affinity[rows, columns] > 0
-        rows, columns = rows[matched], columns[matched]
-        _correct(tracks, rows, objects.boxes[columns], presence[columns], scores[columns])
+        rows, columns = (each[affinity[rows, columns] > 0] for each in (rows, columns))
 
-        keys = np.full(len(presence), -1, np.int64)
-        keys[columns] = tracks.keys[rows]
-        is_new = keys < 0
-        new = self._begin(objects.boxes[is_new], presence[is_new], scores[is_new])
-        keys[is_new] = new.keys
-        alive = tracks.unseen <= np.minimum(PATIENCE * tracks.scores.sum(axis=1), LONGEST_GAP)
-        self._tracks = _Tracks._make(np.concatenate([a[alive], b]) for a, b in zip(tracks, new, strict=True))
-        return keys
+        is_sure = witnesses[rows] & (sureness[columns] >= _CONFIRMING)
+        self._looks.learn(features[columns[is_sure]], likeness[np.ix_(rows[is_sure], columns[is_sure])])
+        trust = np.sqrt(np.minimum(sureness[columns] / tracks.strengths[rows], 1))
+        motion.correct(rows, places[columns], trust)
+        _update(tracks, rows, sureness[columns], scores[columns], features[columns], trust)
 
-    def _begin(self, boxes: Floats, presence: Floats, scores: Floats) -> _Tracks:
-        count = len(boxes)
-        keys = self._begun + np.arange(count, dtype=np.int64)
-        self._begun += count
-        return _Tracks(keys, boxes, np.zeros((count, 2)), presence, scores, np.ones_like(keys), np.zeros_like(keys))
+        fresh = np.setdiff1d(np.arange(len(sureness)), columns)
+        own = np.concatenate([rows, len(tracks.keys) + np.arange(len(fresh))])[np.argsort([*columns, *fresh])]
+        tracks = _joined(tracks, self._begin(sureness[fresh], scores[fresh], features[fresh]))
+        motion = _joined(motion, Motion.at(places[fresh]))
+        alive = tracks.unseen <= np.minimum(_PATIENCE * tracks.sightings, _LONGEST_ABSENCE)
+        alive[own] |= tracks.sightings[own] == 0  # One that was never fair lasts while it is seen in every frame.
+        self._tracks, self._motion = _only(tracks, alive), _only(motion, alive)
+        return Followed(tracks.keys[own], tracks.unseen[own], (tracks.unseen[own] <= _GRACE) & tracks.is_trusted[own])
 
-
-def _affinity(tracks: _Tracks, boxes: Floats, presence: Floats, scores: Floats) -> Floats:
-    """[M, K], and 0 where they cannot match. Strong tracks prefer strong objects, or a stray box could steal either."""
-    overlap = iou(_grown(tracks.boxes)[:, None], _grown(boxes))
-    ours, theirs = (np.sqrt(rows / rows.sum(axis=1, keepdims=True)) for rows in (tracks.scores, scores))
-    alike = OTHER_CLASS + (1 - OTHER_CLASS) * (ours @ theirs.T)
-    return np.maximum(overlap * alike - MIN_OVERLAP, 0) * np.sqrt(np.outer(tracks.strengths, presence))
+    def _begin(self, sureness: Floats, scores: Floats, features: Floats) -> _Tracks:
+        keys = self._begun + np.arange(len(sureness), dtype=np.int64)
+        self._begun += len(keys)
+        sightings = (sureness >= _FAIR).astype(np.int64)
+        credits, is_sure = np.maximum(sureness - _CONFIRMING, 0), sureness >= _CONFIRMING
+        return _Tracks(keys, sureness, is_sure, scores, features, sightings, 1 - sightings, credits, credits > _TRUSTED)
 
 
-def _grown(boxes: Floats) -> Floats:
-    margins = MARGIN * (boxes[:, 2:] - boxes[:, :2])
-    return boxes + np.concatenate([-margins, margins], axis=1)
+def _joined(first: Rows, second: Rows) -> Rows:
+    return type(first)(*map(np.concatenate, zip(first, second, strict=True)))
 
 
-def _correct(tracks: _Tracks, rows: NDArray[np.intp], boxes: Floats, presence: Floats, scores: Floats) -> None:
-    """Move these tracks towards what was seen: an alpha-beta filter that doubts a box weaker than usual."""
-    trust = np.sqrt(np.minimum(presence / tracks.strengths[rows], 1))
-    error = boxes - tracks.boxes[rows]
-    # A young track knows little of its velocity, so it learns faster.
-    young = 1 / tracks.sightings[rows]
-    drift = (error[:, :2] + error[:, 2:]) / 2 / tracks.unseen[rows, None]
-    tracks.velocities[rows] += (trust * np.maximum(VELOCITY_GAIN, young / 2))[:, None] * drift
-    tracks.boxes[rows] += (trust * np.maximum(PLACE_GAIN, young))[:, None] * error
-    tracks.strengths[rows] += np.maximum(STRENGTH_GAIN, young / 2) * (presence - tracks.strengths[rows])
-    tracks.scores[rows] = MEMORY * tracks.scores[rows] + scores
-    tracks.sightings[rows] += 1
-    tracks.unseen[rows] = 0
+def _only(rows: Rows, mask: NDArray[np.bool_]) -> Rows:
+    return type(rows)(*(part[mask] for part in rows))
+
+
+def _unit(scores: Floats) -> Floats:
+    return np.sqrt(scores / scores.sum(axis=1, keepdims=True))
+
+
+def _update(
+    tracks: _Tracks, rows: NDArray[np.intp], sureness: Floats, scores: Floats, features: Floats, trust: Floats
+) -> None:
+    young = 1 / (1 + tracks.sightings[rows])
+    tracks.strengths[rows] += np.maximum(_STRENGTH_GAIN, young) * (sureness - tracks.strengths[rows])
+    tracks.is_confirmed[rows] |= sureness >= _CONFIRMING
+    tracks.scores[rows] = _MEMORY * tracks.scores[rows] + scores
+    tracks.features[rows] += (np.maximum(_LOOK_GAIN, young) * trust**2)[:, None] * (features - tracks.features[rows])
+    tracks.credits[rows] = np.clip(tracks.credits[rows] + sureness - _CONFIRMING, 0, _MOST_CREDIT)
+    tracks.is_trusted[:] = tracks.credits > np.where(tracks.is_trusted, 0, _TRUSTED)
+    is_lost = tracks.is_confirmed & ((tracks.unseen > _GRACE + 1) | (tracks.credits == 0))
+    fair = rows[sureness >= np.where(is_lost[rows], _CONFIRMING, _FAIR)]
+    tracks.sightings[fair] += 1
+    tracks.unseen[fair] = 0

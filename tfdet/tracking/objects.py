@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdet.core.detections import Detections
+from tfdet.core.detections import Detections, features_of
 from tfdet.metrics.overlap import Floats, iou
 
 SAME_PLACE = 0.6  # IoU
@@ -20,14 +20,11 @@ class Objects(NamedTuple):
     scores: Floats  # [K, C]: by class id, up to the highest in this frame
     leaders: NDArray[np.intp]  # [K]: its best detection
     owners: NDArray[np.intp]  # [N]: each detection's object
-
-    @property
-    def presence(self) -> Floats:
-        """[K]: the score for being any class at all."""
-        return np.minimum(self.scores.sum(axis=1), 1)
+    sureness: Floats  # [K]: its score for being any class at all, with the odds scaled so that the threshold is 0.5
+    features: Floats  # [K, D], where D is 0 if the detector gives none
 
 
-def find_objects(detections: Detections) -> Objects:
+def find_objects(detections: Detections, threshold: float) -> Objects:
     """Best first, a detection joins the best object in the same place that has no box of its class yet."""
     boxes, class_ids = detections.boxes.astype(np.float64), detections.class_ids
     scores = np.maximum(detections.scores.astype(np.float64), 1e-6)  # They are divided by.
@@ -42,9 +39,13 @@ def find_objects(detections: Detections) -> Objects:
     by_class[owners, class_ids] = scores
     totals = np.zeros((len(leaders), 4))
     np.add.at(totals, owners, boxes * scores[:, None])
-    return Objects(totals / by_class.sum(axis=1, keepdims=True), by_class, leaders, owners)
+    presence, threshold = np.minimum(by_class.sum(axis=1), 1), min(max(threshold, 1e-4), 1 - 1e-4)
+    sureness = presence * (1 - threshold) / (presence * (1 - threshold) + (1 - presence) * threshold)
+    features = np.zeros((len(leaders), 0)) if (given := features_of(detections)) is None else given[leaders]
+    mean_boxes = totals / by_class.sum(axis=1, keepdims=True)
+    return Objects(mean_boxes, by_class, leaders, owners, sureness, features.astype(np.float64))
 
 
-def widened(scores: Floats, columns: int) -> Floats:
-    """scores [K, C] with zeros for further classes, if it has fewer than `columns`."""
-    return scores if scores.shape[1] >= columns else np.pad(scores, [(0, 0), (0, columns - scores.shape[1])])
+def widened(rows: Floats, columns: int) -> Floats:
+    """Scores or features [K, C] with further zeros, if they have fewer than `columns`."""
+    return rows if rows.shape[1] >= columns else np.pad(rows, [(0, 0), (0, columns - rows.shape[1])])

@@ -1,30 +1,33 @@
-"""Track ids for a stream, from trackforge's ByteTrack."""
+"""Track ids for a stream."""
 
 from dataclasses import replace
 
 import numpy as np
-from trackforge import BYTETRACK
 
 from tfdet.core.detections import Detections
+from tfdet.tracking.follow import Follower
+from tfdet.tracking.numbering import Numbering
 from tfdet.tracking.objects import find_objects
-
-LONGEST_ABSENCE = 30  # frames
 
 
 class Tracker:
-    """Follows one clip's objects. A box that scores `threshold` can begin a track, and a weaker one continue it."""
+    """Follows one clip's objects. A track gets its id when it first scores `threshold`."""
 
     def __init__(self, threshold: float) -> None:
-        self._tracker = BYTETRACK(track_thresh=threshold, det_thresh=threshold, track_buffer=LONGEST_ABSENCE)
+        self._threshold, self._follower, self._numbering = threshold, Follower(), Numbering()
 
     def update(self, detections: Detections) -> Detections:
-        """The next frame's detections, unchanged but for `tracks`. Of an object's boxes, the best has its id."""
-        leaders = find_objects(detections).leaders
-        boxes, scores = detections.boxes[leaders].tolist(), detections.scores[leaders].tolist()
-        # All as one class, so that an object keeps its id while its class is in doubt.
-        rows = [([x0, y0, x1 - x0, y1 - y0], score, 0) for (x0, y0, x1, y1), score in zip(boxes, scores, strict=True)]
-        tracks = np.full(len(detections), -1, np.int32)
-        for track, _, _, _, row in self._tracker.update(rows):
-            if row is not None:
-                tracks[leaders[row]] = track
-        return replace(detections, tracks=tracks)
+        """The next frame's detections. Of an object's boxes the best has its id, and then at least the threshold."""
+        objects = find_objects(detections, self._threshold)
+        followed, scores = self._follower.follow(objects), detections.scores.copy()
+        tracks, is_sure = np.full(len(detections), -1, np.int32), scores[objects.leaders] >= self._threshold
+        ids = self._numbering.ids(followed.keys, is_sure)
+        tracks[objects.leaders] = np.where(is_sure | followed.is_trusted, ids, -1)
+        self._numbering.keep_only(self._follower.alive)
+        scores[tracks > 0] = np.maximum(scores[tracks > 0], _rounded_up(self._threshold))
+        return replace(detections, scores=scores, tracks=tracks, _features=None)[np.argsort(-scores, kind="stable")]
+
+
+def _rounded_up(value: float) -> np.float32:
+    nearest = np.float32(value)
+    return nearest if float(nearest) >= value else np.nextafter(nearest, np.float32(1))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from tfdet.models.sizing import as_batch_of_one, size_for, to_input, to_original
-from tfdet.models.structures import FOUND_DTYPES, Found, Images
+from tfdet.models.structures import WITH_FEATURES, Found, Images
 from tfdet.models.video import schedules
 from tfdet.models.video.nests import Encoded, Nest, gather, stacked, state_specs
 
@@ -62,14 +62,14 @@ class ClipRunner:
         windows = tf.ensure_shape(windows, [None, self.model.window])
         pools = tf.ensure_shape(pools, [None, self.model.pool])
 
-        def step(t: tf.Tensor, rows: Found, *state_parts: tf.Tensor) -> tuple[Any, ...]:
+        def step(t: tf.Tensor, rows: Any, *state_parts: tf.Tensor) -> tuple[Any, ...]:
             before = tf.nest.pack_sequence_as(state, list(state_parts))
             found, after = self._step(before, gather(keys, t), gather(supports, windows[t]), gather(supports, pools[t]))
             found = to_original(found, size_for(size, self.settings.input), size)
             rows = Found(*(row.write(t, part) for row, part in zip(rows, found, strict=True)))
             return t + 1, rows, *tf.nest.flatten(after)
 
-        rows = Found(*(tf.TensorArray(dtype, count) for dtype in FOUND_DTYPES))
+        rows = Found(*(tf.TensorArray(dtype, count) for dtype in WITH_FEATURES))
         shapes = [spec.shape for spec in tf.nest.flatten(state_specs(self.model.initial_state()))]
         _, rows, *parts = tf.while_loop(
             lambda t, *_: t < count,

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfdet.models.faster_rcnn import FasterRCNN
-from tfdet.models.structures import FOUND_DTYPES, Batch, Found, Images
+from tfdet.models.structures import WITH_FEATURES, Batch, Found, Images
 from tfdet.models.video.clips import ClipRunner
 from tfdet.models.video.nests import Encoded, Nest, gather
 from tfdet.ops.rows import with_batch, without_batch
@@ -56,7 +56,7 @@ class VideoDetector(FasterRCNN):
             window, pool = (gather(with_batch(key.support), tf.zeros([n], tf.int32)) for n in (self.window, self.pool))
             return self.step(self.initial_state(), key, window, pool)[0]
 
-        return tf.map_fn(tf.autograph.experimental.do_not_convert(alone), images, fn_output_signature=FOUND_DTYPES)
+        return tf.map_fn(tf.autograph.experimental.do_not_convert(alone), images, fn_output_signature=WITH_FEATURES)
 
 
 class SingleFrame(VideoDetector):

@@ -7,12 +7,14 @@ import tensorflow as tf
 
 from tfdet.config import Settings
 from tfdet.config.parts import SupportCounts
+from tfdet.models.appearance import appearance
 from tfdet.models.faster_rcnn import Parts
 from tfdet.models.roi_heads.box_head import Predictions
 from tfdet.models.structures import Batch, Found, Images, Losses, Regions
 from tfdet.models.video.aggregator import Aggregator, Rows
 from tfdet.models.video.detector import VideoDetector, support_images
 from tfdet.models.video.nests import Encoded, Nest, concat
+from tfdet.ops.boxes import pairwise_iou
 from tfdet.ops.rows import with_batch, without_batch
 
 
@@ -52,19 +54,22 @@ class RelationDetector(VideoDetector):
         proposals = self.rpn.propose(levels, frame.sizes, self.detect_top_k)
         rows = self._rows(maps.roi, self.roi_heads.refine(maps.roi, proposals, frame.sizes))
         probed = self.roi_heads.stage.probed(maps.roi, rows.boxes)
-        return without_batch(Encoded((rows, frame.sizes, *probed), rows.cut(0, self.rows)))
+        return without_batch(
+            Encoded((rows, frame.sizes, appearance(maps, rows.boxes), *probed), rows.cut(0, self.rows))
+        )
 
     def initial_state(self) -> Nest:
         return self.aggregator.initial_state()
 
     def step(self, state: Nest, key: Encoded, window: Rows, pool: Rows) -> tuple[Found, Nest]:
-        (rows, sizes, *probed), window, pool = with_batch((key.key, window, pool))
+        (rows, sizes, looks, *probed), window, pool = with_batch((key.key, window, pool))
         features, state = self.aggregator.step(state, rows, window, pool)
         logits, deltas = self.roi_heads.stage.predictor(features, tuple(probed))
         regions = Regions(rows.boxes, rows.valid)
-        return without_batch(
-            self.roi_heads.select(tf.nn.softmax(logits), deltas, regions, sizes, self.score_floor)
-        ), state
+        found = without_batch(self.roi_heads.select(tf.nn.softmax(logits), deltas, regions, sizes, self.score_floor))
+        # The maps are gone by now, so a box takes the features of the region that it overlaps most.
+        nearest = tf.argmax(pairwise_iou(found.boxes, rows.boxes[0]), axis=1)
+        return found._replace(features=tf.gather(looks[0], nearest)), state
 
     def compute_losses(self, batch: Batch, training: bool = True) -> Losses:
         maps, levels = self.first_stage(batch.images, training)
