@@ -1,133 +1,119 @@
-"""Trains the video detectors on the generated clips, and scores them on the unseen test clips.
+"""Trains MEGA on each real video set, and scores it beside the single frame that it started from.
 
-    python benchmarks/video_accuracy.py FOLDER [NAME-SEED ...]
+    python -m benchmarks.video_accuracy FOLDER --data DATA [--sets NAME...] [--seeds 0 1]
 
-FOLDER keeps the clips, the runs and their scores, so a second call does only what is missing. It prints the tables.
+The scores are of the test splits. FOLDER keeps the runs and their scores, so a second call does only what is missing.
 """
 
 import argparse
 import json
-import statistics
+import shutil
+import sys
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from tfdet import data, metrics, runtime, tracking
+from benchmarks.measure import measured
+from benchmarks.speed.turns import table
+from tfdet import data, metrics, runtime
 from tfdet.api import Detector
-from tfdet.core.detections import as_record
-from tfdet.core.files import write_json
 from tfdet.core.video import clip_frames
-from tfdet.data.demo import write_clips
-from tfdet.runs import Run
-from tfdet.train.job import train
-from tfdet.train.plan import Request
+from tfdet.metrics.matching import match
+from tfdet.metrics.threshold import point_at
+from tfdet.metrics.voc import pooled_curve
+from tfdet.runs.folder import RIVAL, Run
+from tfdet.tracking.offline import link
+from tfdet.tracking.online import Tracker
+from tfdet.train.transfer import transfer
 
-MODELS = {
-    "single_frame": ("single_frame", {}),
-    "dff": ("dff", {}),
-    "fgfa": ("fgfa", {}),
-    "rdn_base": ("rdn", {"model.relation.advanced": False}),
-    "rdn": ("rdn", {}),
-    "mega": ("mega", {}),
-}
-RUNS = [f"{name}-0" for name in MODELS] + [f"{name}-{seed}" for seed in (1, 2) for name in ("single_frame", "mega")]
-# The last weights are kept, so validation chooses nothing, and a few frames of it are enough.
-SETTINGS = {
-    "precision": "float32",
-    "train.steps": 300,
-    "train.batch_size": 4,
-    "train.validations": 1,
-    "data.val_split": "val[:3]",
-    "augment.scale": 0,
-}
+SETS = {"sky-video": "test", "mot-pedestrians": "test", "pedestrians-vid": "val"}
+LEFT_OUT = {"window": {"video.window": 1}, "pool": {"video.pool": 0}, "memory": {"video.memory": 0}}
 
 
-def by_clip(labels):
-    clips = {}
+def trained(folder, source, seed):
+    """The minutes for each stage. `train` would delete its first, so that is trained apart, and then copied in."""
+    costs, minutes = folder / "minutes.json", []
+    if not costs.exists():
+        command = [sys.executable, "-m", "tfdet", "train", "--data", source, f"seed={seed}", "--out"]
+        minutes.append(measured([*command, folder / "single", "model.type=single_frame"])[0] / 60)
+        shutil.copytree(folder / "single", folder / "mega" / RIVAL, dirs_exist_ok=True)
+        minutes.append(measured([*command, folder / "mega"])[0] / 60)
+        costs.write_text(json.dumps(minutes))
+    return json.loads(costs.read_text())
+
+
+def contenders(single, mega):
+    """By name. MEGA's base is the single frame's, so with MEGA's starting weights it finds just what that does."""
+    from tfdet.models.weights import get_weights, initialise, set_weights
+
+    if mega.settings.model.type != "mega":
+        return {"single frame": single.inference()}
+    alone = mega.inference({key: value for change in LEFT_OUT.values() for key, value in change.items()})
+    initialise(alone.model, 0)
+    start = transfer(single.weights(), single.classes, get_weights(alone.model), single.classes, single.path)
+    set_weights(alone.model, start, single.path)
+    alone.model.threshold = single.threshold
+    others = {f"MEGA without {name}": mega.inference(change) for name, change in LEFT_OUT.items()}
+    return {"single frame": alone, "MEGA": mega.inference(), **others}
+
+
+def detect_all(inferences, clip):
+    """Each frame goes through the base that they share only once."""
+    inferences = {name: each.with_features() for name, each in inferences.items()}
+    first, encoded = next(iter(inferences.values())), []
+    encode = first._traced_encode
+    first._traced_encode = lambda *frame: encoded.append(encode(*frame)) or encoded[-1]
+    for name, inference in inferences.items():
+        if inference is not first:
+            inference._traced_encode = lambda *_, again=iter(encoded): next(again)  # noqa: B008
+        yield name, Detector(inference, warns=False).detect_video(clip_frames(clip), 0)
+    first._traced_encode = encode
+
+
+def scores(inferences, labels):
+    """AP50, and F1 at the suggested threshold, by contender and then by kind of linking."""
+    clips, results = defaultdict(dict), defaultdict(lambda: defaultdict(list))
     for record in labels:
-        clips.setdefault(record.video, []).append(record)
-    return list(clips.values())
-
-
-def ap50(labels, found, classes):
-    results = [as_record(found[record.image], record.image) for record in labels]
-    return metrics.score(labels, results, classes)["AP50"]
-
-
-def detect(inference, clips, online=False):
-    detector = Detector(inference, warns=False)
-    return [detector.detect_video(clip_frames(clip[0].clip), 0, online=online) for clip in clips]
-
-
-def detect_with_foreign_supports(inference, clips):
-    """Each frame keeps its own place in the window. Every other support is the same frame of the next clip."""
-    import tensorflow as tf
-
-    from tfdet.core.detections import from_outputs
-    from tfdet.models.video import schedules
-    from tfdet.models.video.nests import concat
-    from tfdet.pipeline.decode import decode_now
-    from tfdet.pipeline.inference import as_arrays, as_outputs
-
-    model, size = inference.model, tf.constant(clips[0][0].size[::-1])
-    encoded = [
-        concat([inference._traced_encode(decode_now(record.path.read_bytes()), size) for record in clip])
-        for clip in clips
-    ]
-    frames = tf.range(length := len(clips[0]))
-    is_key = tf.range(model.window) == model.window // 2
-    windows = schedules.offline_windows(frames, length, model.window) + tf.where(is_key, 0, length)
-    pools = schedules.offline_pools(frames, schedules.global_order(length, [0, 0]), model.pool) + length
-    take_steps, found = tf.function(inference._runner.take_steps, autograph=False), []
-    for own, other, clip in zip(encoded, encoded[1:] + encoded[:1], clips, strict=True):
-        outputs, _ = take_steps(own, concat([own.support, other.support]), windows, pools, size, model.initial_state())
-        outputs = as_arrays(as_outputs(outputs, inference.classes))
-        found.append([from_outputs(outputs, row, inference.classes, record.size) for row, record in enumerate(clip)])
-    return found
-
-
-def measure(folder, key, dataset):
-    name, _, seed = key.rpartition("-")
-    recipe, changes = MODELS[name]
-    if not (folder / key / "report.html").exists():
-        train(Request([folder / "clips"], folder / key, recipe, SETTINGS | changes | {"seed": int(seed)}))
-    run, labels = Run.open(folder / key), dataset.split("test")
-    inference, clips = run.inference({"precision": "float32"}), by_clip(labels)
-
-    def score(found, on=labels):
-        names = (record.image for clip in clips for record in clip)
-        return ap50(on, dict(zip(names, (one for clip in found for one in clip), strict=True)), run.classes)
-
-    found = detect(inference, clips)
-    scores = {
-        "offline": score(found),
-        "linked": score([tracking.link(clip) for clip in found]),
-        "clean frames": score(found, dataset.split("test_clean")),
+        clips[record.clip][record.frame] = record
+    for clip, records in clips.items():
+        for name, found in detect_all(inferences, clip):
+            threshold = inferences[name].threshold
+            ways = {"plain": found, "linked": link(found, threshold), "online": map(Tracker(threshold).update, found)}
+            for way, frames in ways.items():
+                pairs = zip(clip.frames, frames, strict=True)
+                results[name][way] += [replace(records[at], boxes=tuple(own)) for at, own in pairs if at in records]
+    return {
+        name: {
+            way: {
+                "AP50": metrics.score(labels, own, inferences[name].classes)["AP50"],
+                "F1": point_at(pooled_curve(match(labels, own)), inferences[name].threshold).f1,
+            }
+            for way, own in ways.items()
+        }
+        for name, ways in results.items()
     }
-    if name == "mega":
-        scores["foreign supports"] = score(detect_with_foreign_supports(inference, clips))
-    if key == "mega-0":
-        scores["online"] = score(detect(inference, clips, online=True))
-        for source in ("memory", "pool"):
-            scores[f"no {source}"] = score(detect(run.inference({"precision": "float32", f"video.{source}": 0}), clips))
-    return scores
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("runs", nargs="*", default=RUNS)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     arguments = parser.parse_args()
-    runtime.start()
-    if not (arguments.folder / "clips").exists():
-        write_clips(arguments.folder / "clips")
-    dataset = data.read([arguments.folder / "clips"])
-    for key in arguments.runs:
-        if not (arguments.folder / f"{key}.json").exists():
-            write_json(arguments.folder / f"{key}.json", measure(arguments.folder, key, dataset))
-    for name in MODELS:
-        seeds = [json.loads(path.read_text()) for path in sorted(arguments.folder.glob(f"{name}-*.json"))]
-        for column in seeds[0] if seeds else ():
-            values = [100 * scores[column] for scores in seeds if column in scores]
-            print(f"{name:13} {column:17} {statistics.mean(values):5.1f}  ({', '.join(f'{v:.1f}' for v in values)})")
+    rows, columns = [], [("AP50", "plain"), ("AP50", "linked"), ("F1", "plain"), ("F1", "linked"), ("F1", "online")]
+    for name in arguments.sets:
+        for seed in arguments.seeds:
+            folder, source = arguments.folder / f"{name}-{seed}", arguments.data / name
+            minutes, kept = trained(folder, source, seed), folder / "scores.json"
+            if not kept.exists():
+                runtime.start()
+                inferences = contenders(Run.open(folder / "single"), Run.open(folder / "mega"))
+                kept.write_text(json.dumps(scores(inferences, data.read([source]).split(SETS[name]))))
+            for model, own in json.loads(kept.read_text()).items():
+                taken = minutes[0] if model == "single frame" else sum(minutes)
+                rows.append([name, str(seed), model, *(f"{own[way][key]:.3f}" for key, way in columns), f"{taken:.0f}"])
+    table(["Data", "Seed", "Model", *(f"{key}, {way}" for key, way in columns), "Minutes"], rows)
 
 
 if __name__ == "__main__":

@@ -2,3 +2,4 @@
 base: single_frame
 model: {type: fgfa}
 video: {window: 9, span: 100}
+train: {rival: single_frame}

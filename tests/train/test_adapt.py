@@ -166,3 +166,9 @@ def test_the_backbone_is_frozen_for_very_few_labels_unless_it_is_given_a_rate():
     few, more = (records((640, 480), (50, 50), (90, 90), count=count) for count in (29, 30))
     cases = adapted(few), adapted(more), adapted(few, train__backbone_rate=0.1), adapted(few, train__frozen_stages=0)
     assert [settings.train.frozen_stages for settings in cases] == [5, 2, 2, 0]
+
+
+@pytest.mark.parametrize(("side", "min_size", "crop"), [(20, 512, 256), (10, 736, 256), (200, 256, 0)])
+def test_frames_are_enlarged_only_if_need_be_and_cropped_around_small_objects(side, min_size, crop):
+    settings = adapted(records((640, 512), (side, side)), model__type="single_frame")
+    assert (settings.input.min_size, settings.augment.crop, settings.input.tile) == (min_size, crop, 0)

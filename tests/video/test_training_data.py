@@ -1,14 +1,21 @@
 """Support frames and their batches. Each frame's left half is filled with a shade that gives its number."""
 
+import re
+import shutil
+from types import SimpleNamespace
+
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
+from tests.videos import write_video
+from tfdet import Error
 from tfdet.config import load_recipe, resolve
 from tfdet.config.inputs import InputSettings
 from tfdet.convert.msra import CONVENTIONS
 from tfdet.core.records import Box, Clip, Record
+from tfdet.data.splits.cuts import stretches
 from tfdet.models.sizing import size_for, to_input
 from tfdet.pipeline.batches import TrainingBatches
 from tfdet.pipeline.supports import draw_supports
@@ -100,3 +107,31 @@ def test_resizing_is_within_a_grey_level_of_the_authors(shared):
         np.testing.assert_allclose(
             resized[::every, ::every, ::-1] - CONVENTIONS["pixel_mean"], recorded[name], atol=1.001
         )
+
+
+def test_only_the_frames_that_are_shown_are_unpacked_and_their_size_is_said(tmp_path, monkeypatch, capsys):
+    clip = Clip(write_video(tmp_path / "a.mp4", 30), range(30))
+    records = [Record(str(number), (96, 64), BOXES, clip.path, "a", number, clip=clip) for number in clip.frames]
+    batches = TrainingBatches(records, ["a"], resolve(SMALL, {"model.type": "single_frame", "train.steps": 2}))
+    with batches.unpacked(says=True):
+        sizes = [file.stat().st_size for file in batches.files_at(0, 0)[0].parent.iterdir()]
+    (kilobytes,) = re.findall(r"Unpacking 4 of the 30 frames, about ([\d.]+) kB", capsys.readouterr().err)
+    assert len(sizes) == 4 and 1000 * float(kilobytes) == pytest.approx(sum(sizes), rel=0.3)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
+    with pytest.raises(Error, match="needs to unpack 4 of the 30 frames.*Set TMPDIR"), batches.unpacked():
+        pass
+
+
+def test_validation_takes_stretches_from_all_over_every_clip(tmp_path):
+    clips = {name: Clip(tmp_path / name, range(length)) for name, length in (("long", 900), ("short", 8))}
+    records = [
+        Record(f"{name}/{number}", (9, 9), (), video=name, frame=number, clip=clip)
+        for name, clip in clips.items()
+        for number in clip.frames
+    ]
+    records.append(Record("still", (9, 9), ()))
+    kept = stretches(records, 75)
+    spans = [range(137, 162), range(437, 462), range(737, 762), range(8)]
+    assert list(dict.fromkeys(record.clip.frames for record in kept[:-1])) == spans
+    assert [record.frame for record in kept] == [*(number for span in spans for number in span), None]
+    assert stretches(records, 908) == stretches(records, None) == tuple(records)

@@ -126,8 +126,8 @@ class RelationSettings(Section):
     """RDN: add the advanced stage. Without it the model is RDN-base."""
     final_global: bool = False
     """MEGA: attend to the global pool once more at the end, as the ResNet-101 form does."""
-    start: Literal["random", "tracking"] = "random"
-    """The papers' random weights, or attention that starts out preferring regions that look alike and lie close."""
+    start: Literal["random", "tracking", "identity"] = "random"
+    """The papers' random weights; attention to regions that look alike and lie close; or that, adding nothing yet."""
 
 
 class FlowSettings(Section):

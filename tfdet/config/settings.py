@@ -13,7 +13,7 @@ from tfdet.config.inputs import AugmentSettings, DataSettings, InputSettings
 from tfdet.config.model import ModelSettings
 from tfdet.config.parts import SupportCounts
 from tfdet.config.section import Section
-from tfdet.config.training import LossSettings, TrainSettings
+from tfdet.config.training import SINGLE_FRAME, LossSettings, TrainSettings
 from tfdet.core.capacity import Capacity
 
 
@@ -56,6 +56,12 @@ class Settings(Section):
                 f"input.tile is for image models, and {self.model.type} is a video model. "
                 "The recipe faster_rcnn trains on clips too, and tiles each frame."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _only_video_starts_from_a_single_frame(self) -> Self:
+        if self.train.rival == SINGLE_FRAME and not self.model.is_video:
+            raise ValueError(f"train.rival={SINGLE_FRAME} is for video models, and {self.model.type} is an image model")
         return self
 
     def has_effect(self, key: str) -> bool:

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 
 from tfdet.config.section import Amount, Count, Fraction, Number, Positive, Section
 
+SINGLE_FRAME = "single_frame"
+
 
 class StageLossSettings(Section):
     positive_iou: Fraction = 0.5
@@ -70,8 +72,8 @@ class TrainSettings(Section):
     """Training ends after this many validations in a row that bring no gain in AP."""
     effort: Positive = 1.0
     """Multiplies the number of steps that is chosen from the data."""
-    rival: Literal["owlvit"] | None = None
-    """A detector that is trained first, on the same splits. The run keeps the one with the better validation AP."""
+    rival: Literal["owlvit", "single_frame"] | None = None
+    """A detector that trains first. A video model starts from its `single_frame`. The better on validation is kept."""
     batch_size: Count = 16
     """Images, or key frames, per update, over all devices. Given as `key=value`, it scales the learning rate too."""
     device_batch_size: Count | None = None
@@ -107,8 +109,12 @@ class TrainSettings(Section):
     """Gradients with a larger overall norm are scaled down to it."""
     frozen_stages: Annotated[int, Field(ge=0, le=5)] = 2
     """How much of the backbone stays fixed: 1 is the stem, 2 adds C2, 5 is all. Training from scratch takes 0."""
+    frozen_base: bool = False
+    """Only the temporal method and the last layer of the RoI heads learn. A `single_frame` rival implies it."""
     validations: Count = 10
     """How many times the run is validated, evenly spread and ending at the last step."""
+    validated_frames: Count | None = None
+    """Of more labelled frames than this, validation scores about so many: short stretches from all over each clip."""
     save_minutes: Amount = 2
     """The resumable state is saved this often, and at each validation."""
 

@@ -32,7 +32,12 @@ def build_model(settings: Settings, classes: Sequence[str]) -> TrainableModel:
         neck = _neck(model.neck, backbone.channels, winograd)
         roi_heads = resolve_name(ROI_HEADS[model.roi.type].build)(settings, len(classes), neck)
         top_k = TopK(loss.candidates, loss.proposals), TopK(detect.candidates, detect.proposals)
-        parts = Parts(backbone, neck, _rpn(settings, neck, winograd), roi_heads, *top_k, settings, classes)
+        rpn = _rpn(settings, neck, winograd)
+        if settings.train.frozen_base:
+            for part in (backbone, neck, rpn, roi_heads):
+                part.trainable = False
+            roi_heads.stage.predictor.trainable = True
+        parts = Parts(backbone, neck, rpn, roi_heads, *top_k, settings, classes)
         return resolve_name(model.temporal.build)(parts)
 
 

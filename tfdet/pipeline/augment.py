@@ -25,6 +25,9 @@ def augment(
         image = tf.cond(flips, lambda: tf.reverse(image, [1]), lambda: image)
     if settings.colour:
         image = _recolour(image, *tf.unstack(jitter(colour_seed, settings.colour, (3,))))
+    if settings.tint:
+        gains = jitter(tf.random.fold_in(colour_seed, 1), settings.tint, (3,))
+        image = tf.minimum(image * (gains / tf.reduce_mean(gains)), 255.0)
     if settings.sharpness:
         sharpness = runtime.addons("augment.sharpness").image.sharpness
         image = tf.clip_by_value(sharpness(image, jitter(sharpness_seed, settings.sharpness)), 0.0, 255.0)

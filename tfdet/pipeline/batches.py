@@ -27,7 +27,7 @@ from tfdet.pipeline.decode import decode_image, decode_local
 from tfdet.pipeline.mosaic import Composer, Source
 from tfdet.pipeline.order import plan_batches
 from tfdet.pipeline.supports import draw_supports
-from tfdet.pipeline.unpack import unpack
+from tfdet.pipeline.unpack import check_room, unpack
 
 _READ_DTYPES = (tf.string, tf.float32, tf.int32)
 _COMPOSED_DTYPES = (tf.uint8, tf.float32, tf.int32)
@@ -48,7 +48,7 @@ class TrainingBatches:
         self._plan = plan_batches(sizes, settings.train.batch_size, settings.train.steps, settings.seed)
         self._supports = sum(settings.supports)
         self._unpacked: dict[Path, dict[int, Path]] = {}
-        composes = settings.augment.zoom or settings.augment.mosaic or settings.input.crop_side
+        composes = settings.augment.zoom or settings.augment.mosaic or settings.augment.crop or settings.input.crop_side
         self._composer = Composer(records, classes, settings) if composes else None
 
     def records_at(self, step: int) -> list[Record]:
@@ -59,7 +59,7 @@ class TrainingBatches:
         return [file for source in self._sources(step, slot) for file in source.files]
 
     @contextmanager
-    def unpacked(self, first_step: int = 0) -> Iterator[None]:
+    def unpacked(self, first_step: int = 0, *, says: bool = False) -> Iterator[None]:
         """Keep, in a temporary folder, those frames of video files that the steps from `first_step` on will read."""
         has_files = any(record.clip is not None and record.clip.files is None for record in self.records)
         wanted: dict[Path, set[int]] = defaultdict(set)
@@ -67,6 +67,8 @@ class TrainingBatches:
             for record, frames in self._row(step, slot):
                 if record.clip is not None and record.clip.files is None:
                     wanted[record.clip.path].update(frames)
+        if wanted:
+            check_room(wanted, self.records, says)
         with tempfile.TemporaryDirectory(prefix="tfdet-frames-") as folder:
             for number, video in enumerate(progress(list(wanted), "Unpacking frames") if wanted else ()):
                 self._unpacked[video] = unpack(video, wanted[video], Path(folder, str(number)))
@@ -94,6 +96,7 @@ class TrainingBatches:
         if settings.input.crop_side:
             original_size = tf.minimum(original_size, settings.input.crop_side)
         size = size_for(original_size, settings.input, jitter(tf.stack([settings.seed, step]), settings.augment.scale))
+        size = tf.minimum(size, settings.augment.crop) if settings.augment.crop else size
         # A frame that is composed may have any size. With few sizes and no padding, a step is a quarter shorter.
         return size if self._composer is None else tf.maximum((size + _FRAME_STEP // 2) // _FRAME_STEP, 1) * _FRAME_STEP
 

@@ -33,7 +33,7 @@ class Composer:
     """Rare classes are shown more often: a class's claim on a cell falls as the square root of its objects."""
 
     def __init__(self, records: Sequence[Record], classes: Sequence[str], settings: Settings) -> None:
-        self._settings, self._pictures = settings, Pictures(settings.input)
+        self._settings, self._pictures = settings, Pictures(settings.input, settings.model.is_video)
         counts = Counter(box.label for record in records for box in record.boxes or ())
         claims = {name: (1 + counts[name]) ** -0.5 for name in classes}
         self._class_claims = np.array(list(claims.values()))
@@ -53,8 +53,11 @@ class Composer:
         zoom = self._settings.augment.zoom
         for source, cell in zip(sources, random.permutation(cells(frame, len(sources), random)), strict=True):
             focus, scale = self._focus(source, random), self._settings.input.factor(source.size)
-            if self._settings.input.crop_side:
-                source, focus, scale = self._for_crop(source, focus, scale, random)
+            is_cropped = self._settings.input.crop_side or self._settings.augment.crop
+            if is_cropped and focus is not None and random.random() < _ANYWHERE:
+                focus = None  # to teach the background
+            if self._settings.input.crop_side and focus is not None:
+                source, scale = self._on_a_level(source, focus, scale, random)
             placed = place(np.array(source.size), scale, zoom, cell, focus, random)
             (x0, y0, x1, y1), reduction = placed.cell, max(1, int(1 / (scale * (1 + zoom))))
             for pixels, file in zip(frames, source.files, strict=True):
@@ -63,12 +66,10 @@ class Composer:
         boxes, class_ids = map(np.concatenate, zip(*objects, strict=True))
         return frames, boxes.astype(np.float32), class_ids.astype(np.int32)
 
-    def _for_crop(
-        self, source: Source, focus: np.ndarray | None, scale: float, random: np.random.Generator
-    ) -> tuple[Source, np.ndarray | None, float]:
-        """Some crops lie anywhere, to teach the background. A large object is also shown as a coarser level sees it."""
-        if focus is None or random.random() < _ANYWHERE:
-            return source, None, scale
+    def _on_a_level(
+        self, source: Source, focus: np.ndarray, scale: float, random: np.random.Generator
+    ) -> tuple[Source, float]:
+        """A large object is also shown as a coarser level of tiles sees it."""
         side, length = self._settings.input.crop_side, np.max(focus[2:] - focus[:2])
         coarse = side
         while length > LARGE_IN_TILE * coarse and coarse < max(source.size) and random.random() < _COARSER:
@@ -77,7 +78,7 @@ class Composer:
             # Such a level does not answer for small objects, and could hardly see them.
             is_small = np.max(source.boxes[:, 2:] - source.boxes[:, :2], axis=1) < _LEAST_ON_A_LEVEL * coarse
             source = source._replace(class_ids=np.where(is_small, IGNORE_REGION, source.class_ids))
-        return source, focus, scale * side / coarse
+        return source, scale * side / coarse
 
     def _focus(self, source: Source, random: np.random.Generator) -> np.ndarray | None:
         real = source.class_ids >= 0

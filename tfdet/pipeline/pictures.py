@@ -18,9 +18,10 @@ _MARGIN = 2
 
 
 class Pictures:
-    def __init__(self, sizing: InputSettings) -> None:
+    def __init__(self, sizing: InputSettings, are_frames: bool) -> None:
         # A crop is a small part of its picture, so decoding again would take longer than the step.
         most_bytes = shutil.disk_usage(tempfile.gettempdir()).free // 2 if sizing.crop_side else _MOST_BYTES
+        most_bytes = 0 if are_frames else most_bytes  # Few of a video's frames are shown twice.
         self._stretch, self._store = sizing.autocontrast, ArrayStore(most_bytes)
         self._warns = bool(sizing.crop_side)
 

@@ -8,6 +8,7 @@ import numpy as np
 from tfdet import runtime
 from tfdet.config import Layer, Settings, as_layer, flatten, resolve
 from tfdet.config.owlvit import check_obeyed
+from tfdet.config.training import SINGLE_FRAME
 from tfdet.core.errors import Error
 
 if TYPE_CHECKING:
@@ -69,7 +70,8 @@ class StoredModel:
         for key in layer:
             if key.partition(".")[0] in ("model", "train", "loss", "augment", "adapt"):
                 raise Error(f"{key} cannot be changed after training. Those that can: {_FREE}.")
-            if not self.settings.has_effect(key):
+            # What is meant for a video model may also be given to the single frame that has won against it.
+            if not self.settings.has_effect(key) and self.settings.train.rival != SINGLE_FRAME:
                 raise Error(f"{key} means nothing to {self.path}, which is a {self.settings.model.type} model.")
         settings = resolve(as_layer(self.settings), {"precision": "auto"}, layer)
         if settings.supports.pool and not self.settings.supports.pool:

@@ -16,11 +16,9 @@ from tfdet.core.geometry import best_anchor_iou, first_cell_anchors
 from tfdet.core.records import Record
 from tfdet.data.checks.consistency import mirrored_classes
 from tfdet.train import sizes
-from tfdet.train.sizes import input_sides, object_sides, round_up, small_size
+from tfdet.train.sizes import TINY_SIZE, input_sides, object_sides, round_up, small_size
 
-# For objects under this many input pixels across, a level with stride 4 is added.
-_TINY_SIZE = 14
-# Below this, even that level is too coarse.
+# For objects under this many input pixels across, even a level with stride 4 is too coarse.
 _LEAST_SIZE = 7
 _ANCHORS_PER_LEVEL = 2
 _MOST_OBJECTS = 1000
@@ -30,6 +28,7 @@ _SHOWINGS = 82
 _REFERENCE_PIXELS = 320 * 427
 # Up to this many times as many, within the input pixels that two cores train on in a quarter of an hour in float32.
 _MOST_EXTRA, _AFFORDABLE_PIXELS = 4, 2.9e8
+_MOST_EXTRA_IN_VIDEO, _ON_A_FROZEN_BASE = 2, 0.15
 # With this many objects per class or more, the backbone learns at this share of the rate.
 _AMPLE_OBJECTS, _BACKBONE_RATE = 500, 0.3
 _ADAMW_BACKBONE_RATE = 0.2
@@ -60,7 +59,8 @@ def adapt(
     if given.get("input.tile") == "auto":
         del given["input.tile"]
         chosen["input.tile"], may_crop = 0, True
-    crops = partial(sizes.crops, given=given) if may_crop and not resolve(given).model.is_video else _nothing
+    tiles = partial(sizes.crops, given=given) if may_crop else _nothing
+    crops = sizes.video_crops if resolve(given).model.is_video else tiles
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
     # A rate that is given is meant for a backbone that learns.
@@ -91,7 +91,7 @@ def doubts(settings: Settings, records: Sequence[Record]) -> list[str]:
     labels, sides = input_sides(settings, records)
     anchors, found = settings.model.anchors, []
     if (small := small_size(labels, sides)) < _LEAST_SIZE:
-        times, sizing = _TINY_SIZE / small, settings.input
+        times, sizing = TINY_SIZE / small, settings.input
         remedy = f"Raise input.min_size and input.max_size about {times:.1f} times, or train on crops with input.tile"
         if sizing.crop_side:
             remedy = (
@@ -115,7 +115,7 @@ def _usual_levels(_: Settings, __: Sequence[Record]) -> Layer:
 
 def _levels(settings: Settings, records: Sequence[Record]) -> Layer:
     small = small_size(*input_sides(settings, records))
-    return {"model.neck.min_level": 2} if small < _TINY_SIZE else _usual_levels(settings, records)
+    return {"model.neck.min_level": 2} if small < TINY_SIZE else _usual_levels(settings, records)
 
 
 def _anchors(settings: Settings, records: Sequence[Record]) -> Layer:
@@ -179,12 +179,14 @@ def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Laye
     # Larger inputs cost more and get fewer showings, though not in proportion.
     showings = _SHOWINGS * math.sqrt(with_objects * min(_REFERENCE_PIXELS / pixels, 1.5))
     showings *= min(images / with_objects, 10)  # Empty images take their turns too.
-    if not settings.model.is_video:
-        affordable = _AFFORDABLE_PIXELS * (1 + fast) * (1 + (settings.train.frozen_stages == 5)) / pixels
-        affordable *= 1 - _VALIDATING * bool(settings.input.crop_side)
-        showings = float(np.clip(affordable, showings, _MOST_EXTRA * showings))
+    affordable = _AFFORDABLE_PIXELS * (1 + fast) * (1 + (settings.train.frozen_stages == 5)) / pixels
+    affordable *= (1 - _VALIDATING * bool(settings.input.crop_side)) / (1 + sum(settings.supports) / 2)
+    extra = _MOST_EXTRA_IN_VIDEO if settings.model.is_video else _MOST_EXTRA
+    showings = float(np.clip(affordable, showings, extra * showings))
+    showings *= _ON_A_FROZEN_BASE if settings.train.frozen_base else 1
     showings *= 4 if settings.model.backbone.weights is None and settings.model.backbone.norm == "group" else 1
-    steps = settings.train.effort * max(showings, 3 * images) / settings.train.batch_size
+    showings = showings if settings.model.is_video else max(showings, 3 * images)
+    steps = settings.train.effort * showings / settings.train.batch_size
     return {"train.steps": round_up(float(np.clip(steps, *_STEPS)), 50)}
 
 

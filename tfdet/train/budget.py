@@ -29,7 +29,7 @@ def budgeted(plan: Plan, trainer: Trainer, cluster: Cluster, began: float) -> Se
     start_up, pace = _time_steps(plan, trainer, cluster, _TRIAL_SHARE * 60 * train.minutes)
     # Validation has a graph of its own to prepare.
     left = began + (1 - _RESERVE) * 60 * train.minutes - time.monotonic() - start_up
-    validation = _VALIDATION_COST * frames_to_detect(plan.settings, plan.splits.val) * pace / train.batch_size
+    validation = _VALIDATION_COST * frames_to_detect(plan.settings, plan.validated) * pace / train.batch_size
     fitting = cluster.gather(fit_into(left, pace, validation, train.validations))[0]
     if fitting["train.steps"] == 1:
         warn(f"train.minutes={train.minutes:g} is too short for more than starting and validating. Raise it.")

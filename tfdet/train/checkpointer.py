@@ -147,11 +147,11 @@ class Checkpointer:
         return Trained(run, run.best, results, metrics.rows, self._trainer.step, metrics.skipped_steps)
 
     def _score(self, results: Sequence[Record]) -> Scores:
-        everything = metrics.score(self._plan.splits.val, results, self.run.classes)
+        everything = metrics.score(self._plan.validated, results, self.run.classes)
         return {name: everything[name] for name in SCORES}
 
     def _threshold(self, results: Sequence[Record]) -> float:
-        return metrics.best_threshold(self._plan.splits.val, results).threshold
+        return metrics.best_threshold(self._plan.validated, results).threshold
 
     def _save_best(self, weights: Weights, results: list[Record], step: int, scores: Scores, threshold: float) -> None:
         best: Row = {"step": step, **scores}

@@ -15,7 +15,7 @@ from tfdet.runs.folder import REPORT, Run
 from tfdet.runs.lock import locked
 from tfdet.train.cluster import Cluster, joined
 from tfdet.train.plan import Plan, Request, follow_plan, make_plan, model_labelled, outline
-from tfdet.train.rival import for_winner, keep_better, plan_rival
+from tfdet.train.rival import after, for_winner, keep_better, plan_rival
 from tfdet.train.summary import Trained, write_report
 
 
@@ -44,7 +44,7 @@ def _train_as_chief(request: Request, export_to: Path | None, cluster: Cluster) 
         plan = make_plan(request)
         contender = plan_rival(request, plan)
         rival = None if contender is None else _lead(*contender, cluster)
-        trained, facts = _lead(request, plan, cluster), {}
+        trained, facts = _lead(request, plan if rival is None else after(rival, plan), cluster), {}
         if rival is not None:
             trained, facts["Chosen"] = keep_better(trained, rival)
         write_report(trained, plan, facts)

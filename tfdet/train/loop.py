@@ -70,7 +70,7 @@ def run_training(request: Request, plan: Plan, cluster: Cluster) -> Trained | No
         )[0]
         if validates_first or (trainer.step < settings.train.steps and not stopped_early):
             batches = TrainingBatches(plan.splits.train, plan.classes, settings, slots)
-            stack.enter_context(batches.unpacked(trainer.step))
+            stack.enter_context(batches.unpacked(trainer.step, says=True))
             with stopping.deferred() as has_signal:
                 loop = Loop(trainer, batches, validator, cluster, checkpointer, request.callbacks, has_signal)
                 loop.run(validates_first)

@@ -21,11 +21,12 @@ from tfdet.config import (
 from tfdet.config.owlvit import check_obeyed
 from tfdet.config.parts import DETECTORS
 from tfdet.config.recipes import Recipe
-from tfdet.config.training import PARTICULAR_TO_AN_OPTIMIZER, for_optimizer, optimizer_defaults
+from tfdet.config.training import PARTICULAR_TO_AN_OPTIMIZER, SINGLE_FRAME, for_optimizer, optimizer_defaults
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
+from tfdet.core.records import Record
 from tfdet.core.words import some
-from tfdet.data.splits.cuts import apart
+from tfdet.data.splits.cuts import apart, stretches
 from tfdet.runs import StoredModel
 from tfdet.runs.folder import Run, can_resume, check_vacant, is_run, never_saved
 from tfdet.train.adapt import adapt, doubts, usual_anchors
@@ -47,6 +48,7 @@ _FIXED_ON_RESUMING = (
     "data.train_split",
     "data.val_split",
 )
+_SECOND_STAGE = {"train.frozen_base": True, "train.validations": 1, "model.relation.start": "identity"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class Plan(NamedTuple):
     learns_motion: bool = False
     """Whether FlowNetS must learn from synthetic motion first."""
 
+    @property
+    def validated(self) -> Sequence[Record]:
+        return stretches(self.splits.val, self.settings.train.validated_frames)
+
 
 def make_plan(request: Request) -> Plan:
     recipe = request.load_recipe()
@@ -109,11 +115,15 @@ def new_plan(request: Request, read: Plan) -> Plan:
         name = kind if kind in DETECTORS else DEFAULT_VIDEO_RECIPE
         role = f", the small default for {'images' if name == DEFAULT_RECIPE else 'clips'}"
         say(f"Recipe: {name}{role * DETECTORS[name].is_rcnn}.")
+    suggested = flatten(suggested, _stages(suggested, asked, can_differ=source is None and _has_clips(splits)))
     implied, start = _start(request, source, read.classes, suggested, asked)
     given = flatten(suggested, implied, asked)
     if "train.batch_size" in request.overrides:
         given |= _following_rate(resolve(suggested, implied, recipe.asked), resolve(given), request.overrides)
-    chosen = adapt(given, splits.train, _is_fast(given), splits.val) if resolve(given).adapt else {}
+    validated = stretches(splits.val, resolve(given).train.validated_frames)
+    if len(validated) < len(splits.val):
+        say(f"Validating on {len(validated):,} of the {len(splits.val):,} frames. `tfdet evaluate` scores them all.")
+    chosen = adapt(given, splits.train, _is_fast(given), validated) if resolve(given).adapt else {}
     if chosen:
         words = (f"{key}={str(value).replace(' ', '')}" for key, value in chosen.items())
         say(f"Chosen to suit the data: {' '.join(words)}")
@@ -131,6 +141,16 @@ def new_plan(request: Request, read: Plan) -> Plan:
         train = settings.train
         say(f"Optimiser: {train.optimizer}, rate {train.learning_rate:g}, weight decay {train.weight_decay:g}.")
     return read._replace(settings=settings, resumed=None, start=start, learns_motion=learns_motion)
+
+
+def _stages(suggested: Layer, asked: Layer, can_differ: bool) -> Layer:
+    """A video model learns after its single frame has, but not if its steps are given or it starts from a run."""
+    wanted = resolve(suggested, asked)
+    if wanted.train.rival != SINGLE_FRAME or not wanted.model.temporal.uses_other_frames:
+        return {}
+    if "train.rival" not in asked and ("train.steps" in asked or not can_differ):
+        return {"train.rival": None}
+    return _SECOND_STAGE
 
 
 def _start(

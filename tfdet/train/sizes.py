@@ -13,6 +13,8 @@ from tfdet.core.records import Record
 
 # Small objects should be this many input pixels across: three cells of the finest map.
 _WANTED_SIZE = 24
+# For objects under this many, a level with stride 4 is added.
+TINY_SIZE = 14
 _SHORT_SIDES = (256, 800)
 _MOST_PIXELS = 800 * 1333
 # Every tile costs time, so in crops they get just over three cells of a map with stride 4, and are hardly enlarged.
@@ -58,7 +60,9 @@ def short_side(settings: Settings, records: Sequence[Record]) -> Layer:
     wanted = _WANTED_SIZE / small_size(*object_sides(records, [1 / side for side in sides]))
     # Enlarging adds no detail, so it is done only for the sake of small objects, and only so far.
     least = min(_SHORT_SIDES[0], native)
-    most = min(_SHORT_SIDES[1], max(2 * native, _SHORT_SIDES[0]), math.sqrt(_MOST_PIXELS / elongation))
+    # Each of a video's many frames pays for that, so it has to be needed.
+    enlarged = max(native, wanted * TINY_SIZE / _WANTED_SIZE) if settings.model.is_video else math.inf
+    most = min(_SHORT_SIDES[1], max(min(2 * native, enlarged), _SHORT_SIDES[0]), math.sqrt(_MOST_PIXELS / elongation))
     return {"input.min_size": max(64, round_up(min(max(wanted, least), most), 32))}
 
 
@@ -82,10 +86,19 @@ def crops(settings: Settings, records: Sequence[Record], given: Layer) -> Layer:
     return {"input.tile": max(round(side / factor), LEAST_TILE), "input.min_size": side, "input.max_size": side}
 
 
+def video_crops(settings: Settings, records: Sequence[Record]) -> Layer:
+    """Most of a frame with small objects is the scenery of the frame before, which is better not learnt by heart."""
+    large = np.quantile(input_sides(settings, records)[1].max(axis=1), 0.95)
+    side = max(round_up(large / LARGE_IN_TILE, 32), _SHORT_SIDES[0])
+    whole = np.mean([frame_pixels(settings, record) for record in records])
+    return {"augment.crop": side} if _WORTH_CROPPING * side**2 < whole else {}
+
+
 def frame_pixels(settings: Settings, record: Record) -> float:
     """The input pixels that showing this picture to the network takes in training."""
     sizing = settings.input
-    return math.prod(min(side, sizing.crop_side or side) * sizing.factor(record.size) for side in record.size)
+    sides = (min(side, sizing.crop_side or side) * sizing.factor(record.size) for side in record.size)
+    return math.prod(min(side, settings.augment.crop or side) for side in sides)
 
 
 def crops_in(settings: Settings, record: Record) -> float:

@@ -29,7 +29,7 @@ class Trained(NamedTuple):
 
 def write_report(trained: Trained, plan: Plan, more_facts: Mapping[str, str]) -> None:
     """Also says `more_facts`, and what limits the model."""
-    run, settings, splits = trained.run, trained.run.settings, plan.splits
+    run, settings, splits = trained.run, trained.run.settings, plan.splits._replace(val=tuple(plan.validated))
     model, sizing = settings.model, settings.input
     tiles = f"tiles of {sizing.tile_side} pixels, resized to {sizing.min_size}"
     training = f"{trained.step} steps of {settings.train.batch_size} images, seed {settings.seed}"

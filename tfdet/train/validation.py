@@ -33,7 +33,7 @@ class Validator:
     """It has a model of its own, on one device, so that trying other weights leaves the trainer's alone."""
 
     def __init__(self, plan: Plan) -> None:
-        self.model, self._records = build_model(plan.settings, plan.classes), plan.splits.val
+        self.model, self._records = build_model(plan.settings, plan.classes), plan.validated
         self._detector = Detector(make_inference(self.model), warns=False)
 
     def detect_alone(self, weights: Weights, source: object) -> list[Record]:

@@ -8,6 +8,9 @@ from dataclasses import replace
 
 from tfdet.core.records import Record
 
+# Labelled frames. Fewer would leave a video model little to look at, and more would add little that is new.
+_STRETCH = (10, 25)
+
 
 def by_video(records: Iterable[Record]) -> dict[str, list[Record]]:
     """Without the still images."""
@@ -37,6 +40,23 @@ def apart(records: Sequence[Record], others: Sequence[Record]) -> tuple[Record, 
         if video in theirs and frames[0].clip:
             narrowed |= _between(frames, theirs[video])
     return tuple(narrowed.get(record.image, record) for record in records)
+
+
+def stretches(records: Sequence[Record], most: int | None) -> tuple[Record, ...]:
+    """The stills, and about `most` frames: short stretches, evenly spread over every video, each a clip of its own."""
+    videos = by_video(records).values()
+    total = sum(map(len, videos))
+    if most is None or total <= most:
+        return tuple(records)
+    length, kept = min(max(most // len(videos), _STRETCH[0]), _STRETCH[1]), dict[str, Record]()
+    for frames in videos:
+        numbers = sorted(record.frame or 0 for record in frames)
+        count = max(int(most / total * len(numbers) / length + 0.5), 1)
+        for place in range(count):
+            own = numbers[place * len(numbers) // count : (place + 1) * len(numbers) // count]
+            own = own[max(len(own) - length, 0) // 2 :][:length]
+            kept |= _within(frames, range(own[0], own[-1] + 1))
+    return tuple(kept.get(it.image, it) for it in records if it.video is None or it.image in kept)
 
 
 def _between(frames: Sequence[Record], others: Sequence[Record]) -> dict[str, Record]:

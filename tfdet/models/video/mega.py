@@ -20,22 +20,21 @@ class MEGAHead(Aggregator):
     """
 
     def __init__(
-        self, width: int, heads: int, *, final_global: bool, rows: int, top: int, memory: int, tracking: bool
+        self, width: int, heads: int, *, final_global: bool, rows: int, top: int, memory: int, start: str
     ) -> None:
         super().__init__(width)
-        self.stage_rows, self.top, self.memory, self.tracking = (rows, top, top), top, memory, tracking
+        self.stage_rows, self.top, self.memory, self.start = (rows, top, top), top, memory, start
         self.global_ = [
-            Attention(f"global{stage}", width, heads, geometry=False, offset=True, tracking=tracking)
+            Attention(f"global{stage}", width, heads, geometry=False, offset=True, start=start)
             for stage in range(2 if final_global else 1)
         ]
         self.local = [
-            Attention(f"local{stage}", width, heads, geometry=True, offset=True, tracking=tracking)
-            for stage in range(3)
+            Attention(f"local{stage}", width, heads, geometry=True, offset=True, start=start) for stage in range(3)
         ]
         self.dense = [Dense(f"dense{stage}", width, width, relu=True) for stage in (1, 2)]
 
     def draw(self, random: np.random.Generator) -> None:
-        if self.tracking:
+        if self.start != "random":
             # The head then starts out as deep as the plain one.
             self.dense[1].kernel.assign(np.eye(self.width, dtype=np.float32))
 
@@ -87,6 +86,6 @@ def build(parts: Parts) -> RelationDetector:
         rows=rows,
         top=min(settings.video.top_proposals, rows),
         memory=settings.video.memory,
-        tracking=relation.start == "tracking",
+        start=relation.start,
     )
     return RelationDetector.around(head, parts)

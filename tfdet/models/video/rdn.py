@@ -14,18 +14,18 @@ from tfdet.models.video.relation import RelationDetector, support_rows
 class RDNHead(Aggregator):
     """Two stages attend to the window. The advanced stage refines its `top` rows, and a last one attends to those."""
 
-    def __init__(self, width: int, heads: int, *, advanced: bool, top: int, tracking: bool) -> None:
+    def __init__(self, width: int, heads: int, *, advanced: bool, top: int, start: str) -> None:
         super().__init__(width)
-        self.top, self.tracking = top, tracking
+        self.top, self.start = top, start
         self.local = [
-            Attention(f"local{stage}", width, heads, geometry=True, offset=False, tracking=tracking)
+            Attention(f"local{stage}", width, heads, geometry=True, offset=False, start=start)
             for stage in range(4 if advanced else 2)
         ]
         self.dense1 = Dense("dense1", width, width, relu=True)
         self.dense2 = Dense("dense2", width, width, relu=True) if advanced else None
 
     def draw(self, random: np.random.Generator) -> None:
-        if self.tracking and self.dense2 is not None:
+        if self.start != "random" and self.dense2 is not None:
             # The last attention then compares rows that have been through the same layer.
             self.dense2.kernel.assign(self.dense1.kernel)
 
@@ -46,6 +46,6 @@ def build(parts: Parts) -> RelationDetector:
         relation.heads,
         advanced=relation.advanced,
         top=min(settings.video.top_proposals, support_rows(settings)),
-        tracking=relation.start == "tracking",
+        start=relation.start,
     )
     return RelationDetector.around(head, parts)
