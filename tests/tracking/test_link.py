@@ -122,6 +122,19 @@ def test_looks_tell_apart_two_that_meet_out_of_sight_and_turn_back(follow):
     assert last[0] == {1: ("cat", 110), 2: ("cat", 290)} != last[1]
 
 
+@pytest.mark.parametrize("meeting", [30, 100, 145])
+def test_offline_a_swap_during_an_overlap_is_undone_by_what_comes_after(meeting):
+    def seen(t):
+        away = 2 * abs(t - meeting)
+        looks = np.eye(2, dtype=np.float32)  # They can be told apart only while their boxes are.
+        return replace(
+            frame(("cat", 300 - away, 0.9), ("cat", 300 + away, 0.8)), _features=looks if away > 9 else 0 * looks
+        )
+
+    frames = [seen(t) for t in range(meeting + 60)]
+    assert tracked(list(link(frames))[-1]) == {1: ("cat", 182), 2: ("cat", 418)} != tracked(online(frames)[-1])
+
+
 @both
 def test_clips_with_nothing_in_them(follow):
     assert follow([]) == []

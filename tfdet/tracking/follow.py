@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment  # type: ignore[import-untyped]
 from tfdet.metrics.overlap import Floats
 from tfdet.tracking.looks import Looks
 from tfdet.tracking.motion import Motion, camera_shift, places_of
-from tfdet.tracking.objects import Objects, widened
+from tfdet.tracking.objects import Objects, class_doubt, widened
 
 # In sureness. A track is confirmed by an object that reaches the threshold, and kept alive by a fair one.
 _CONFIRMING, _FAIR = 0.5, 0.15
@@ -18,8 +18,7 @@ _PATIENCE, _LONGEST_ABSENCE = 3, 30
 # Sure objects earn a track credit, and doubtful ones spend it. One that has run out, or gone over _GRACE frames without
 # a fair object, may well have slid onto clutter. Then only a confirming object counts.
 _GRACE, _TRUSTED, _MOST_CREDIT = 3, 0.5, 6.0
-# In log-odds: how unlikely a match may be, and what one costs if the classes have nothing in common.
-_GATE, _OTHER_CLASS = 10.0, 2.0
+_GATE = 10.0  # in log-odds: how unlikely a match may be
 _DOUBT = 0.5  # times the logarithm of an object's sureness, is added to its log-odds
 _UNCONFIRMED = 0.2  # the share of a confirmed track's claim that any other has
 _STRENGTH_GAIN, _LOOK_GAIN = 0.2, 0.1
@@ -53,7 +52,7 @@ class Follower:
     """Every object, however weak, continues a track or begins one."""
 
     def __init__(self) -> None:
-        self._begun, self._looks = 0, Looks()
+        self._begun, self.looks = 0, Looks()
         self._tracks = self._begin(np.zeros(0), np.zeros((0, 1)), np.zeros((0, 0)))
         self._motion = Motion.at(np.zeros((0, 4)))
 
@@ -75,9 +74,9 @@ class Follower:
         witnesses = tracks.is_confirmed & (tracks.unseen == 1)
         motion = motion.shifted(camera_shift(motion.places[witnesses], places[sureness >= _FAIR]))
 
-        likeness = self._looks.likeness(tracks.features, features)
-        odds = _GATE - motion.surprise(places) + self._looks.evidence(likeness) + _DOUBT * np.log(sureness)
-        odds -= _OTHER_CLASS * (1 - _unit(tracks.scores) @ _unit(scores).T)
+        likeness = self.looks.likeness(tracks.features, features)
+        odds = _GATE - motion.surprise(places) + self.looks.evidence(likeness) + _DOUBT * np.log(sureness)
+        odds -= class_doubt(tracks.scores, scores)
         # Strong tracks prefer strong objects, or a stray box could steal either.
         claims = tracks.strengths * np.where(tracks.is_confirmed, 1, _UNCONFIRMED)
         affinity = np.maximum(odds, 0) * np.sqrt(np.outer(claims, sureness))
@@ -85,10 +84,12 @@ class Follower:
         rows, columns = (each[affinity[rows, columns] > 0] for each in (rows, columns))
 
         is_sure = witnesses[rows] & (sureness[columns] >= _CONFIRMING)
-        self._looks.learn(features[columns[is_sure]], likeness[np.ix_(rows[is_sure], columns[is_sure])])
+        self.looks.learn(features[columns[is_sure]], likeness[np.ix_(rows[is_sure], columns[is_sure])])
         trust = np.sqrt(np.minimum(sureness[columns] / tracks.strengths[rows], 1))
         motion.correct(rows, places[columns], trust)
-        _update(tracks, rows, sureness[columns], scores[columns], features[columns], trust)
+        _update(
+            tracks, rows, sureness[columns], scores[columns], features[columns], trust * objects.clearness[columns] ** 2
+        )
 
         fresh = np.setdiff1d(np.arange(len(sureness)), columns)
         own = np.concatenate([rows, len(tracks.keys) + np.arange(len(fresh))])[np.argsort([*columns, *fresh])]
@@ -113,10 +114,6 @@ def _joined(first: Rows, second: Rows) -> Rows:
 
 def _only(rows: Rows, mask: NDArray[np.bool_]) -> Rows:
     return type(rows)(*(part[mask] for part in rows))
-
-
-def _unit(scores: Floats) -> Floats:
-    return np.sqrt(scores / scores.sum(axis=1, keepdims=True))
 
 
 def _update(

@@ -46,9 +46,7 @@ class Motion(NamedTuple):
         """[M, K]: the negative log-likelihood of each place, from 0 for a certain track and a perfect fit."""
         errors = places - self.places[:, None]
         variances = self.spreads[:, :1] + _JITTER**2
-        distances = ((errors[..., :2] / np.exp(self.places[:, None, 2:])) ** 2).sum(axis=2) / variances
-        distances += (errors[..., 2:] ** 2).sum(axis=2) / _SIZE_ERROR**2
-        return np.log(variances / _JITTER**2) + (_TAILS / 2 + 2) * np.log1p(distances / _TAILS)
+        return _surprise(errors, self.places[:, None], variances)
 
     def correct(self, rows: NDArray[np.intp], places: Floats, trust: Floats) -> None:
         """Move these tracks towards what was seen, and less so where `trust` is under 1."""
@@ -57,6 +55,21 @@ class Motion(NamedTuple):
         self.places[rows] += np.hstack([gains[:, :1] * errors[:, :2], _SIZE_GAIN * trust[:, None] * errors[:, 2:]])
         self.velocities[rows] += gains[:, 1:] * errors[:, :2]
         self.spreads[rows] -= gains[:, [0, 0, 1]] * spreads[:, [0, 1, 1]]
+
+
+def surprise_across(
+    gaps: NDArray[np.int64], left: Floats, leaving: Floats, reached: Floats, arriving: Floats
+) -> Floats:
+    """[M, K]: of getting from places [M, 4] to places [K, 4] in so many frames, given the velocities at both ends."""
+    errors = reached - left[:, None]
+    errors[..., :2] -= gaps[..., None] * (leaving[:, None] + arriving) / 2
+    return _surprise(errors, left[:, None], 2 * _JITTER**2 + gaps * _WANDER**2 + gaps**3 * _SWERVE**2 / 12)
+
+
+def _surprise(errors: Floats, places: Floats, variances: Floats) -> Floats:
+    distances = ((errors[..., :2] / np.exp(places[..., 2:])) ** 2).sum(axis=2) / variances
+    distances += (errors[..., 2:] ** 2).sum(axis=2) / _SIZE_ERROR**2
+    return np.log(variances / _JITTER**2) + (_TAILS / 2 + 2) * np.log1p(distances / _TAILS)
 
 
 def camera_shift(expected: Floats, seen: Floats) -> Floats:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfdet.core.detections import Detections, features_of
-from tfdet.metrics.overlap import Floats, iou
+from tfdet.metrics.overlap import Floats, inside, iou
 
 SAME_PLACE = 0.6  # IoU
 # A box that scores this much is an object of its own, even under a better one: a rider is not the bicycle.
 SURE = 0.8
+_OTHER_CLASS = 2.0
 
 
 class Objects(NamedTuple):
@@ -22,6 +23,7 @@ class Objects(NamedTuple):
     owners: NDArray[np.intp]  # [N]: each detection's object
     sureness: Floats  # [K]: its score for being any class at all, with the odds scaled so that the threshold is 0.5
     features: Floats  # [K, D], where D is 0 if the detector gives none
+    clearness: Floats  # [K]: the share of its box that no one object at the threshold covers
 
 
 def find_objects(detections: Detections, threshold: float) -> Objects:
@@ -43,7 +45,15 @@ def find_objects(detections: Detections, threshold: float) -> Objects:
     sureness = presence * (1 - threshold) / (presence * (1 - threshold) + (1 - presence) * threshold)
     features = np.zeros((len(leaders), 0)) if (given := features_of(detections)) is None else given[leaders]
     mean_boxes = totals / by_class.sum(axis=1, keepdims=True)
-    return Objects(mean_boxes, by_class, leaders, owners, sureness, features.astype(np.float64))
+    covers = inside(mean_boxes[:, None], mean_boxes) * ((sureness >= 0.5) & ~np.eye(len(leaders), dtype=bool))
+    clearness = 1 - covers.max(axis=1, initial=0)
+    return Objects(mean_boxes, by_class, leaders, owners, sureness, features.astype(np.float64), clearness)
+
+
+def class_doubt(first: Floats, second: Floats) -> Floats:
+    """Class scores [M, C] and [K, C] -> [M, K]: the log-odds against each pair's being one object."""
+    ours, theirs = (np.sqrt(scores / scores.sum(axis=1, keepdims=True)) for scores in (first, second))
+    return _OTHER_CLASS * (1 - ours @ theirs.T)
 
 
 def widened(rows: Floats, columns: int) -> Floats:

@@ -1,16 +1,20 @@
 """Linking and rescoring a whole clip, a window of frames at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfdet.core.detections import Detections
 from tfdet.metrics.overlap import Floats
 from tfdet.tracking.follow import Followed, Follower
+from tfdet.tracking.looks import Looks
 from tfdet.tracking.numbering import Numbering
 from tfdet.tracking.objects import Objects, find_objects, widened
+from tfdet.tracking.rejoin import Rows, rejoined
 from tfdet.tracking.rescore import Sightings, path, shared_scores
 
 BLOCK = 100  # frames finished at a time
@@ -23,6 +27,7 @@ class _Frame(NamedTuple):
     detections: Detections
     objects: Objects
     followed: Followed
+    keys: NDArray[np.int64]  # [K]: each object's track, or -1, as the last window that held this frame had it
 
 
 class _Tracked(NamedTuple):
@@ -40,12 +45,13 @@ def link(frames: Iterable[Detections], threshold: float) -> Iterator[Detections]
     Each object gives a box of its track's class, and keeps its boxes of other classes. The first has an id if it
     scores `threshold`.
     """
-    follower, finisher = Follower(), _Finisher(threshold)
+    follower = Follower()
+    finisher = _Finisher(threshold, follower.looks)
     window: list[_Frame] = []
     done = 0
     for detections in frames:
         objects = find_objects(detections, threshold)
-        window.append(_Frame(detections, objects, follower.follow(objects)))
+        window.append(_Frame(detections, objects, follower.follow(objects), np.full(len(objects.boxes), -1)))
         if len(window) == done + BLOCK + CONTEXT:
             yield from finisher.finish(window, range(done, done + BLOCK))
             window, done = window[-2 * CONTEXT :], min(done + BLOCK, CONTEXT)
@@ -54,8 +60,8 @@ def link(frames: Iterable[Detections], threshold: float) -> Iterator[Detections]
 
 
 class _Finisher:
-    def __init__(self, threshold: float) -> None:
-        self._threshold, self._numbering = threshold, Numbering()
+    def __init__(self, threshold: float, looks: Looks) -> None:
+        self._threshold, self._looks, self._numbering, self._fresh_keys = threshold, looks, Numbering(), count()
         self._names: dict[int, str] = {}
         self._best: dict[int, float] = {}
 
@@ -64,7 +70,7 @@ class _Finisher:
             self._names.update(zip(frame.detections.class_ids.tolist(), frame.detections.labels, strict=True))
         by_frame: dict[int, list[_Tracked]] = defaultdict(list)
         before, self._best = self._best, {}
-        for key, track in _tracks(window):
+        for key, track in self._tracks(window, due.start):
             scores = shared_scores(track, len(window))
             # A score that fell from one block to the next could leave a hole in the track.
             self._best[key] = max(scores.max(), before.get(key, 0))
@@ -75,8 +81,27 @@ class _Finisher:
         self._numbering.keep_only(self._best)
         return (self._detections(window[number], by_frame[number]) for number in due)
 
+    def _tracks(self, window: Sequence[_Frame], done: int) -> list[tuple[int, Sightings]]:
+        """Each with its key, which is that of the last window's track that it shares most with near frame `done`."""
+        seen, followed = _sightings(window)
+        tracks, before = list(rejoined(seen, followed, self._looks)), np.concatenate([it.keys for it in window])
+        shares: Counter[tuple[int, int]] = Counter()
+        for place, rows in enumerate(tracks):
+            for row in rows[before[rows] >= 0]:
+                shares[place, int(before[row])] += 1 / (1 + abs(seen.frames[row] - done))
+        keys: dict[int, int] = {}
+        for (place, key), _ in shares.most_common():
+            if place not in keys and key not in keys.values():
+                keys[place] = key
+        now = np.full(len(before), -1)
+        for place, rows in enumerate(tracks):
+            now[rows] = keys.setdefault(place, next(self._fresh_keys))
+        for number, frame in enumerate(window):
+            frame.keys[:] = now[seen.frames == number]
+        return [(keys[place], seen.at(rows)) for place, rows in enumerate(tracks)]
+
     def _detections(self, frame: _Frame, tracks: Sequence[_Tracked]) -> Detections:
-        given, owners = frame.detections, frame.followed.keys[frame.objects.owners].tolist()
+        given, owners = frame.detections, frame.keys[frame.objects.owners].tolist()
         seen = {track.key: track for track in tracks if track.is_seen}
         rows = [(track.box, track.scores.max(), track.scores.argmax(), track.key) for track in tracks]
         for box, score, class_id, key in zip(given.boxes, given.scores, given.class_ids, owners, strict=True):
@@ -96,18 +121,21 @@ class _Finisher:
         )
 
 
-def _tracks(window: Sequence[_Frame]) -> Iterator[tuple[int, Sightings]]:
-    """Each track's key, and its sightings from the first fair one to the last. Beyond those may be mere clutter."""
-    columns = max(frame.objects.scores.shape[1] for frame in window)
-    keys = np.concatenate([frame.followed.keys for frame in window])
-    everything = Sightings(
-        np.repeat(np.arange(len(window)), [len(frame.followed.keys) for frame in window]),
-        np.concatenate([frame.objects.boxes for frame in window]),
-        np.concatenate([widened(frame.objects.scores, columns) for frame in window]),
-        np.concatenate([frame.objects.sureness for frame in window]),
+def _sightings(window: Sequence[_Frame]) -> tuple[Sightings, list[Rows]]:
+    """All objects, and each track's rows from its first fair one to its last. Beyond those may be mere clutter."""
+    objects = [frame.objects for frame in window]
+    classes, depth = (max(getattr(each, part).shape[1] for each in objects) for part in ("scores", "features"))
+    seen = Sightings(
+        np.repeat(np.arange(len(window)), [len(each.boxes) for each in objects]),
+        np.concatenate([each.boxes for each in objects]),
+        np.concatenate([widened(each.scores, classes) for each in objects]),
+        np.concatenate([each.sureness for each in objects]),
+        np.concatenate([widened(each.features, depth) for each in objects]),
+        np.concatenate([each.clearness for each in objects]),
     )
-    is_fair = np.concatenate([frame.followed.unseen == 0 for frame in window])
-    order = np.argsort(keys, kind="stable")
+    keys, unseen, _ = map(np.concatenate, zip(*(frame.followed for frame in window), strict=True))
+    order, tracks = np.argsort(keys, kind="stable"), []
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
-        if len(fair := np.flatnonzero(is_fair[rows])):
-            yield int(keys[rows[0]]), everything.at(rows[fair[0] : fair[-1] + 1])
+        if len(fair := np.flatnonzero(unseen[rows] == 0)):
+            tracks.append(rows[fair[0] : fair[-1] + 1])
+    return seen, tracks

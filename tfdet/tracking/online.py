@@ -14,17 +14,17 @@ class Tracker:
     """Follows one clip's objects. A track gets its id when it first scores `threshold`."""
 
     def __init__(self, threshold: float) -> None:
-        self._threshold, self._follower, self._numbering = threshold, Follower(), Numbering()
+        self.threshold, self._follower, self._numbering = threshold, Follower(), Numbering()
 
     def update(self, detections: Detections) -> Detections:
         """The next frame's detections. Of an object's boxes the best has its id, and then at least the threshold."""
-        objects = find_objects(detections, self._threshold)
+        objects = find_objects(detections, self.threshold)
         followed, scores = self._follower.follow(objects), detections.scores.copy()
-        tracks, is_sure = np.full(len(detections), -1, np.int32), scores[objects.leaders] >= self._threshold
+        tracks, is_sure = np.full(len(detections), -1, np.int32), scores[objects.leaders] >= self.threshold
         ids = self._numbering.ids(followed.keys, is_sure)
         tracks[objects.leaders] = np.where(is_sure | followed.is_trusted, ids, -1)
         self._numbering.keep_only(self._follower.alive)
-        scores[tracks > 0] = np.maximum(scores[tracks > 0], _rounded_up(self._threshold))
+        scores[tracks > 0] = np.maximum(scores[tracks > 0], _rounded_up(self.threshold))
         return replace(detections, scores=scores, tracks=tracks, _features=None)[np.argsort(-scores, kind="stable")]
 
 

@@ -19,6 +19,8 @@ class Sightings(NamedTuple):
     boxes: Floats  # [S, 4]
     scores: Floats  # [S, C]
     sureness: Floats  # [S]
+    features: Floats  # [S, D]
+    clearness: Floats  # [S]
 
     def at(self, rows: NDArray[np.intp]) -> "Sightings":
         return Sightings._make(part[rows] for part in self)
