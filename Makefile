@@ -1,5 +1,5 @@
 PYTHON ?= python3
-PROJECT := ".[dev,addons,tracks]"
+PROJECT := ".[dev,addons,onnx,tracks]"
 BIN := .venv/bin
 SERVER_BIN := .venv-server/bin
 STUDIO_BIN := .venv-studio/bin
@@ -33,7 +33,7 @@ test-slow: install .venv-server/installed
 	$(PYTEST) $(PARALLEL) -m "slow and not exhaustive"
 
 test-studio: install .venv-studio/installed
-	$(PYTEST) tests/studio/test_real.py
+	$(PYTEST) tests/studio/test_real.py tests/serving/test_page.py
 
 test-full: test test-slow test-studio
 	$(PYTEST) $(PARALLEL) -m exhaustive

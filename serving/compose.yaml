@@ -23,6 +23,21 @@ services:
         # With a misspelt name the server would wait for ever on a new, empty folder.
         bind: {create_host_path: false}
 
+  # :detect, :stream and the page, at http://127.0.0.1:8502.
+  gateway:
+    build: ..
+    image: tfdet
+    command: [serve, "http://detector:8501/v1/models/detector", --host, 0.0.0.0, --rest-api-port, "8502"]
+    depends_on: [detector]
+    init: true
+    restart: unless-stopped
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    environment:
+      TFDET_SERVE_TOKEN: ${TOKEN:-}
+    ports: ["127.0.0.1:8502:8502"]
+
   prometheus:
     profiles: [metrics]
     image: prom/prometheus:v3.5.0

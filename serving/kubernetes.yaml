@@ -1,5 +1,55 @@
-# Needs the image from serving/Dockerfile in your registry, and a volume claim called detector-export that every node
+# Needs the images from both Dockerfiles in your registry, and a volume claim called detector-export that every node
 # can read, with the numbered versions at its top. See docs/reference/deployment.md.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gateway
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: gateway}
+  template:
+    metadata:
+      labels: {app: gateway}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8502"
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: gateway
+          image: tfdet
+          args: [serve, "http://detector:8501/v1/models/detector", --host, 0.0.0.0, --rest-api-port, "8502", --max-body-mb, "32"]
+          env:
+            - name: TFDET_SERVE_TOKEN
+              valueFrom:
+                secretKeyRef: {name: gateway, key: token, optional: true}
+          ports:
+            - {name: rest, containerPort: 8502}
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 4Gi}
+          readinessProbe:
+            httpGet: {path: /, port: rest}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gateway
+spec:
+  type: ClusterIP
+  selector: {app: gateway}
+  ports:
+    - {name: rest, port: 8502, targetPort: rest}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -5,3 +5,7 @@ scrape_configs:
     metrics_path: /monitoring/prometheus/metrics
     static_configs:
       - targets: ["detector:8501"]
+  - job_name: gateway
+    scrape_interval: 15s
+    static_configs:
+      - targets: ["gateway:8502"]

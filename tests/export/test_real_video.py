@@ -1,6 +1,7 @@
 """A real MEGA's export: on a server and in the server's C++ loader, against the run in this process."""
 
 import json
+from contextlib import ExitStack
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image
 import tfdet
 from tests.export.test_server_loader import PYTHON, load
 from tests.serving import toys
-from tfdet.core.detections import from_outputs
+from tfdet.core.detections import as_record, from_outputs
+from tfdet.core.results import record_json
 from tfdet.export.check import FLOAT32, has_twin
 from tfdet.tracking.follow import Follower
 
@@ -94,3 +96,21 @@ def test_linking_gets_the_runs_features_from_a_server(server, protocol, online, 
     ours, served = (objects.features[0] for objects in seen)
     assert ours.shape == (128,) and ours.any()
     np.testing.assert_allclose(served, ours, atol=1e-3)
+
+
+def test_websockets_give_online_mode_and_survive_a_new_version(tiny_video_export, clips, tmp_path):
+    toys.publish(tiny_video_export, base := tmp_path / "clips", 1)
+    files, export = [path.read_bytes() for path in clips[0][:5]], tfdet.load(tiny_video_export)
+    threshold = float(export.detect(files[0], 0)[0].scores[1]) - 1e-3
+    expected = export.detect_video(files, threshold, online=True, link=True)
+    with toys.serving(base) as server, toys.gateway(tmp_path, server.rest) as gateway, ExitStack() as stack:
+        streams = [stack.enter_context(toys.streaming(it.rest, f"?threshold={threshold}")) for it in (server, gateway)]
+        for file, found in zip(files, expected, strict=True):
+            boxes = record_json(as_record(found, ""))["boxes"]
+            assert [detect(file)["boxes"] for detect in streams] == [boxes] * 2
+        assert expected[0].tracks[0] == 1
+        toys.publish(tiny_video_export, base, 2)
+        toys.eventually(lambda: "Now serving version 2" in server.log.read_text())
+        assert [(reply["version"], reply["frame"]) for reply in (detect(files[0]) for detect in streams)] == [
+            (2, 5)
+        ] * 2

@@ -157,7 +157,8 @@ def test_a_run_and_its_export_stretch_16_bits_alike(tiny_run, tiny_export, tiny_
     pixels = np.array(Image.open(tiny_files[0]))
     pixels[0, :2] = [[0], [255]]
     for model in (tiny_run, tiny_export):
-        plain, deep = tfdet.load(model).detect([pixels, pixels.astype(np.uint16) * 8 + 1000], threshold=0)
+        detector = tfdet.load(model)
+        plain, deep = (detector.detect(each, threshold=0)[0] for each in (pixels, pixels.astype(np.uint16) * 8 + 1000))
         assert list(deep) == list(plain) != []
 
 

@@ -13,6 +13,13 @@ def pets(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def cars(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cars")
+    toys.save_detector(folder, ["bus", "car", "van"], threshold=0.125)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def server(pets, tmp_path_factory):
     """The built-in server with the toy detector, which no test may change."""
     base = tmp_path_factory.mktemp("served") / "pets"

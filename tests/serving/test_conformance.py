@@ -119,8 +119,8 @@ def test_rest_refuses_a_route(m, method, path, status, text):
     assert text in response.json()["error"]
 
 
-def test_rest_has_nothing_at_the_root(m):
-    response = m.http.get(f"{m.root}/")
+def test_rest_has_nothing_outside_its_paths(m):
+    response = m.http.get(f"{m.root}/nothing")
     assert response.status_code == 404
     assert not response.text.startswith("{")
 

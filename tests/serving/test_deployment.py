@@ -14,9 +14,13 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from tests.serving.toys import ROOT
 from tfdet.serve import REST_TIMEOUT
+from tfdet.serve.__main__ import main
 
 SERVING = ROOT / "serving"
-KUBERNETES = {each["kind"]: each for each in yaml.safe_load_all((SERVING / "kubernetes.yaml").read_text())}
+OBJECTS = list(yaml.safe_load_all((SERVING / "kubernetes.yaml").read_text()))
+KUBERNETES, GATEWAY = (
+    {it["kind"]: it for it in OBJECTS if it["metadata"]["name"] == n} for n in ("detector", "gateway")
+)
 POD = KUBERNETES["Deployment"]["spec"]["template"]
 (CONTAINER,) = POD["spec"]["containers"]
 COMPOSE = yaml.safe_load((SERVING / "compose.yaml").read_text())["services"]["detector"]
@@ -63,7 +67,7 @@ def test_the_model_is_where_the_server_looks_and_the_probes_ask():
 
 def test_the_metrics_are_where_prometheus_looks():
     settings = parse("monitoring.config", "MonitoringConfig").prometheus_config
-    (job,) = yaml.safe_load((SERVING / "prometheus.yml").read_text())["scrape_configs"]
+    job, _ = yaml.safe_load((SERVING / "prometheus.yml").read_text())["scrape_configs"]
     assert settings.enable
     assert settings.path == job["metrics_path"] == POD["metadata"]["annotations"]["prometheus.io/path"]
 
@@ -94,11 +98,24 @@ def test_every_settings_file_that_is_named_is_in_the_image():
     assert named == {"ready.sh", *os.listdir(SERVING / "config")}
 
 
-@pytest.mark.parametrize("kind", ["Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget"])
-def test_kubernetes_objects_fit_the_schema(kind):
-    kubernetes_validate.validate(KUBERNETES[kind], "1.34", strict=True)
+def test_the_gateways_call_the_detector_and_listen_where_they_are_reached(monkeypatch):
+    compose = yaml.safe_load((SERVING / "compose.yaml").read_text())["services"]["gateway"]
+    pod, started = GATEWAY["Deployment"]["spec"]["template"], []
+    (container,) = pod["spec"]["containers"]
+    monkeypatch.setattr("tfdet.serve.builtin.run", lambda *arguments: started.append(arguments))
+    assert [(verb, main(words)) for verb, *words in (compose["command"], container["args"])] == [("serve", 0)] * 2
+    for _, ((address,),), ports, *_ in started:
+        assert (str(address), ports.host) == ("http://detector:8501/v1/models/detector", "0.0.0.0")
+        assert compose["ports"] == [f"127.0.0.1:{ports.rest}:{ports.rest}"]
+        assert container["ports"] == [{"name": "rest", "containerPort": ports.rest}]
+    assert GATEWAY["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
+
+
+@pytest.mark.parametrize("thing", OBJECTS, ids=lambda thing: thing["kind"])
+def test_kubernetes_objects_fit_the_schema(thing):
+    kubernetes_validate.validate(thing, "1.34", strict=True)
     with pytest.raises(kubernetes_validate.ValidationError):
-        kubernetes_validate.validate({**KUBERNETES[kind], "spec": {"misspelt": 1}}, "1.34", strict=True)
+        kubernetes_validate.validate({**thing, "spec": {"misspelt": 1}}, "1.34", strict=True)
 
 
 def test_the_service_reaches_the_ports_that_the_server_opens():

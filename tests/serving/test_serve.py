@@ -1,7 +1,9 @@
 """The command, and the built-in server's life: versions coming and going, and stopping."""
 
 import json
+import os
 import platform
+import re
 import shutil
 import signal
 import socket
@@ -11,31 +13,28 @@ import threading
 from base64 import encodebytes
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import grpc
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from tests.serving import toys
 from tfdet import Error
 from tfdet.client import connect
 from tfdet.core.detections import from_outputs
 from tfdet.runtime.devices import cpu_has
+from tfdet.serve import model_server
 from tfdet.serve.__main__ import main
 from tfdet.serve.model import Model
 
 IMAGE = toys.png(8, 6)
 LOCAL = ["--host", "127.0.0.1"]
-
-
-@pytest.fixture(scope="module")
-def cars(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cars")
-    toys.save_detector(folder, ["bus", "car", "van"], threshold=0.125)
-    return folder
 
 
 @pytest.fixture
@@ -66,7 +65,7 @@ def test_it_says_that_it_is_the_built_in_server_and_nothing_alarming(server):
     first, second, *others = server.log.read_text().splitlines()
     assert "built-in server" in first
     assert "Serving pets, version 1" in second
-    assert others == []
+    assert [line for line in others if not re.match(r"[-\d]+ [:\d]+ \S+ \S*:\w+ (\d{3} in|ended)", line)] == []
 
 
 def test_base64_may_have_the_line_breaks_that_the_command_adds(server):
@@ -157,6 +156,19 @@ def test_a_version_whose_warm_up_fails_is_not_served_until_it_is_mended(base, ca
         assert states(model) == {1: "END", 2: "AVAILABLE"}
 
 
+def test_a_version_is_not_loaded_while_it_is_copied_or_if_that_broke_off(base, tmp_path):
+    toys.save_detector(whole := tmp_path / "whole", ["cat"], max_pixels=99)
+    (whole / "assets/description.json").write_text("{}")
+    with closing(Model(base)) as model:
+        shutil.copytree(whole, base / "2", ignore=shutil.ignore_patterns("assets.extra"))
+        model.refresh_once_settled()
+        assert states(model) == {1: "AVAILABLE"}
+        model.refresh_once_settled()
+        assert states(model) == {1: "AVAILABLE", 2: "END"}
+        shutil.copytree(whole, base / "2", dirs_exist_ok=True)
+        assert [model.refresh_once_settled() or model.version for _ in range(2)] == [1, 2]
+
+
 def test_it_follows_a_folder_that_is_deleted_and_exported_again(base, cars):
     with closing(Model(base)) as model:
         shutil.rmtree(base)
@@ -230,7 +242,7 @@ def test_the_real_server_is_run_with_its_flags_and_a_warning(base, tmp_path):
     assert flags["--max_num_load_retries"] == "0"
     onednn = "1" if cpu_has("AVX512_SKX") else "0"
     assert flags.get("TF_ENABLE_ONEDNN_OPTS") == (onednn if platform.machine() == "x86_64" else None)
-    assert "every network interface" in done.stderr
+    assert "every network interface" in done.stderr and f"tfdet serve {rest} --rest-api-port 850" in done.stderr
 
 
 def test_a_host_is_honoured_even_where_the_real_server_is_installed(base, monkeypatch, capsys):
@@ -242,4 +254,27 @@ def test_a_host_is_honoured_even_where_the_real_server_is_installed(base, monkey
     monkeypatch.setattr(shutil, "which", lambda name: None)
     assert main([str(base), "--port", "0", "--rest-api-port", "0"]) == 0
     assert "is not on PATH" in capsys.readouterr().err
-    assert started == [(base, "127.0.0.1", 0, 0)] * 2
+    assert [(bases, ports) for bases, _, ports, *_ in started] == [([base], ("127.0.0.1", 0, 0))] * 2
+
+
+@pytest.mark.parametrize(("flags", "token"), [([], "sesame"), (["--max-batch=3"], "")])
+def test_the_real_server_is_not_run_if_it_would_ignore_a_token_or_a_limit(base, flags, token, monkeypatch):
+    started = []
+    monkeypatch.setenv("TFDET_SERVE_TOKEN", token)
+    monkeypatch.setattr(shutil, "which", lambda name: f"/nowhere/{name}")
+    monkeypatch.setattr("tfdet.serve.builtin.run", lambda *arguments: started.append(arguments))
+    assert main([str(base), *flags, "--port", "0", "--rest-api-port", "0"]) == 0 and started
+
+
+def test_the_real_server_gets_several_models_in_a_file(base, cars, tmp_path, monkeypatch, capsys):
+    toys.publish(cars, other := tmp_path / 'c"ars', 1)
+    run = []
+    monkeypatch.setattr(shutil, "which", lambda name: f"/nowhere/{name}")
+    monkeypatch.setattr(model_server, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(os, "execv", lambda _, words: run.extend(words) or sys.exit())
+    with pytest.raises(SystemExit):
+        main([str(base), str(other), "--port", "0", "--rest-api-port", "0"])
+    file = Path(dict(word.split("=", 1) for word in run[1:])["--model_config_file"])
+    models = text_format.Parse(file.read_text(), ModelServerConfig()).model_config_list.config
+    assert [(model.name, model.base_path) for model in models] == [(path.name, str(path)) for path in (base, other)]
+    assert main([str(base), str(base)]) == 1 and "Two of the models are named" in capsys.readouterr().err

@@ -15,6 +15,7 @@ import httpx
 import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+from websockets.sync.client import connect
 
 ROOT = Path(__file__).resolve().parents[2]
 REFUSAL = "The file is not an image."
@@ -49,7 +50,7 @@ def save_arithmetic(folder):
     tf.saved_model.save(module, str(folder), signatures)
 
 
-def save_detector(folder, classes, threshold=0.5):
+def save_detector(folder, classes, threshold=0.5, **facts):
     """Finds the last class over the whole picture at 0.75, and the first in a corner at 0.25. Takes PNG only."""
     module = tf.Module()
     module.calls = tf.Variable(0)
@@ -71,7 +72,7 @@ def save_detector(folder, classes, threshold=0.5):
             "num_detections": tf.fill([count], 2),
         }
 
-    text = json.dumps({"format": 1, "kind": "image", "classes": classes, "threshold": threshold})
+    text = json.dumps({"format": 1, "kind": "image", "classes": classes, "threshold": threshold, **facts})
     signatures = {
         "serving_default": detect,
         "describe": signature(request=([None], tf.string))(lambda r: {"description": tf.fill(tf.shape(r), text)}),
@@ -110,17 +111,36 @@ def eventually(check, seconds=120):
     return result
 
 
-@contextmanager
-def serving(base, real=False):
+def serving(base, real=False, more=(), token=""):
     """`tfdet serve` on free ports. Naming a host is what chooses the built-in server."""
-    log = base.parent / "log.txt"
-    words = [*SERVE, base, "--port", "0", "--rest-api-port", "0", *([] if real else ["--host", "127.0.0.1"])]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    return _running([base, *more, *([] if real else ["--host", "127.0.0.1"])], base.parent / "log.txt", base, token)
+
+
+def gateway(folder, *addresses):
+    return _running(addresses, folder / "gateway.txt", None, "")
+
+
+@contextmanager
+def streaming(address, query="", headers=None):
+    """A function from a message to its reply."""
+
+    def ask(message):
+        socket.send(message)
+        return json.loads(socket.recv(120))
+
+    with connect(f"ws{address.removeprefix('http')}:stream{query}", additional_headers=headers, proxy=None) as socket:
+        yield ask
+
+
+@contextmanager
+def _running(arguments, log, base, token):
+    words = [*SERVE, *arguments, "--port", "0", "--rest-api-port", "0"]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "TFDET_SERVE_TOKEN": token}
     environment.pop("TF_CPP_MIN_LOG_LEVEL", None)  # set, it would bring TensorFlow's start-up noise back
     with (
         log.open("w") as errors,
         subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, text=True, env=environment) as process,
-        httpx.Client(trust_env=False, timeout=120) as http,
+        httpx.Client(trust_env=False, timeout=120, headers=token and {"Authorization": f"Bearer {token}"}) as http,
     ):
 
         def answers():
@@ -131,10 +151,10 @@ def serving(base, real=False):
                 return False
 
         try:
-            rest, grpc = process.stdout.readline().strip(), process.stdout.readline().strip()
-            assert grpc, log.read_text()
+            rest, grpc = process.stdout.readline().strip(), base and process.stdout.readline().strip()
+            assert rest, log.read_text()
             eventually(answers)
-            target = grpc.split("/")[2]
+            target = grpc and grpc.split("/")[2]
             yield SimpleNamespace(rest=rest, grpc=grpc, target=target, http=http, base=base, process=process, log=log)
         finally:
             process.kill()

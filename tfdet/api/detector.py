@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 Size = tuple[int, int]
 T = TypeVar("T")
 
+_MOST_BYTES = 32 * 2**20
+"""Of files that wait to be detected together."""
+
 
 class Source(NamedTuple):
     """What a detector with a Keras model was loaded from."""
@@ -37,6 +40,13 @@ class Source(NamedTuple):
     stored: "StoredModel"
     overrides: dict[str, Any]
     classes_were_named: bool
+
+
+class _Prepared(NamedTuple):
+    file: bytes
+    size: Size
+    name: str | None
+    source: ImageSource | None
 
 
 class Detector:
@@ -67,6 +77,11 @@ class Detector:
         return isinstance(self._backend, VideoBackend)
 
     @property
+    def version(self) -> int | None:
+        """Of a served model, the version that answered this thread's last call. Other models have none."""
+        return getattr(self._backend, "version", None)
+
+    @property
     def model(self) -> "DetectionModel":
         """The `keras.Model` that it detects with. Training that model changes what the detector finds and exports."""
         if (model := getattr(self._backend, "model", None)) is None:
@@ -83,9 +98,9 @@ class Detector:
         """
         _check_threshold(threshold)
         found = []
-        for index, image in enumerate(as_images(images)):
+        for index, result in enumerate(detect_each(self, as_images(images), threshold, remember=True)):
             with _numbering("Image", index, images):
-                found.append(self._keep(self._detect_one(image, remember=True), threshold))
+                found.append(or_raise(result))
         return found
 
     def detect_video(
@@ -184,21 +199,42 @@ class Detector:
         twin._backend = getattr(self._backend, "with_features", lambda: self._backend)()
         return twin
 
-    def _detect_one(self, image: ImageInput, remember: bool = False) -> Detections:
+    def _detect_one(self, image: ImageInput) -> Detections:
+        return or_raise(*self._detect_some([self._prepare(image, remember=False)]))
+
+    def _prepare(self, image: ImageInput, remember: bool) -> _Prepared | Error:
         """With `remember`, an image that has no path goes into the cache from which results are drawn."""
-        file, size = self._encode(image)
-        with _naming(image):
-            if isinstance(self._backend, VideoBackend):
-                (outputs,) = self._backend.predict_clip([file])
-            else:
-                outputs = self._backend.predict([file])
+        try:
+            file, size = self._encode(image)
+        except Error as error:
+            return error
         source = ImageSource.of_file(image) or (ImageSource.cached(file) if remember else None)
-        return replace(self._row(outputs, 0, size), _source=source)
+        return _Prepared(file, size, name_of(image), source)
+
+    def _detect_some(self, images: Sequence[_Prepared | Error]) -> list[Detections | Error]:
+        """In one call if possible. One bad image fails a whole call, so each is then tried alone."""
+        good = [image for image in images if isinstance(image, _Prepared)]
+        try:
+            rows = iter(self._call(good) if good else ())
+        except Error as error:
+            if type(error) is not Error:
+                raise
+            return [error] if len(images) == 1 else [it for image in images for it in self._detect_some([image])]
+        return [next(rows) if isinstance(image, _Prepared) else image for image in images]
+
+    def _call(self, images: Sequence[_Prepared]) -> list[Detections]:
+        files = [image.file for image in images]
+        with _naming(images[0].name):
+            if isinstance(self._backend, VideoBackend):
+                (outputs,) = self._backend.predict_clip(files)
+            else:
+                outputs = self._backend.predict(files)
+        return [replace(self._row(outputs, row, it.size), _source=it.source) for row, it in enumerate(images)]
 
     def _detect_clip(self, frames: Iterable[ImageInput], name: object) -> Iterator[Detections]:
         backend = self._backend
         if not isinstance(backend, VideoBackend):
-            return map(self._detect_one, frames)
+            return _finishing(lambda frames: map(or_raise, detect_each(self, frames, 0)), frames)
         size: Size | None = None
 
         def files() -> Iterator[bytes]:
@@ -261,20 +297,25 @@ class Stream:
 
     def __init__(self, detector: Detector, threshold: float | None, link: bool, name: object = None) -> None:
         detector = detector._with_features() if link else detector
-        backend = detector._backend
         self._detector, self._threshold, self._name = detector, threshold, name
-        self._predict = backend.open_stream() if isinstance(backend, VideoBackend) else None
-        self._size: Size | None = None
+        self.forget_frames()
         self._tracker = None
         if link:
             from tfdet.tracking.online import Tracker
 
             self._tracker = Tracker(float(threshold or detector.threshold))
 
+    def forget_frames(self) -> None:
+        """A video model begins afresh, on the version that is served now. The tracks go on."""
+        backend = self._detector._backend
+        self._predict = backend.open_stream() if isinstance(backend, VideoBackend) else None
+        self._size: Size | None = None
+
     def detect(self, frames: Images) -> list[Detections]:
         """One `Detections` for each of the clip's next frames. A call that fails leaves the stream as it was."""
         found = self._detect(frames)
         if self._tracker is not None:
+            self._tracker.threshold = float(self._threshold or self._detector.threshold)  # It follows the version.
             found = [self._tracker.update(each) for each in found]
         return [self._detector._keep(each, self._threshold) for each in found]
 
@@ -294,6 +335,32 @@ class Stream:
             outputs = self._predict(files)
         self._size = size
         return [replace(self._detector._row(outputs, row, size), _source=each) for row, each in enumerate(sources)]
+
+
+def detect_each(
+    detector: Detector, images: Iterable[ImageInput], threshold: float | None, *, remember: bool = False
+) -> Iterator[Detections | Error]:
+    """For each image its objects, or why it was refused. It reads a little ahead, so that images can share a pass."""
+    prepared = (detector._prepare(image, remember) for image in images)
+    for first in prepared:
+        some = [first]
+        while len(some) < getattr(detector._backend, "at_once", 1) and _bytes_in(some) < _MOST_BYTES:
+            if (following := next(prepared, None)) is None:
+                break
+            some.append(following)
+        yield from (
+            it if isinstance(it, Error) else detector._keep(it, threshold) for it in detector._detect_some(some)
+        )
+
+
+def or_raise(result: Detections | Error) -> Detections:
+    if isinstance(result, Error):
+        raise result
+    return result
+
+
+def _bytes_in(images: Iterable[_Prepared | Error]) -> int:
+    return sum(len(image.file) for image in images if isinstance(image, _Prepared))
 
 
 def _finishing(stage: Callable[[Iterator[T]], Iterable[Detections]], items: Iterable[T]) -> Iterator[Detections]:

@@ -22,13 +22,14 @@ def load(
     settings: Mapping[str, Any] | None = None,
     timeout: float = 60,
     retries: int = 3,
+    headers: Mapping[str, str] | None = None,
 ) -> Detector:
-    """Open `"owlvit"` or `"coco"`, which are downloaded once; a run folder, a `.keras` file or an export; or a served
-    model, `http://HOST:PORT/v1/models/NAME` or `grpc://HOST:PORT/NAME`.
+    """Open `"owlvit"` or `"coco"`, which are downloaded once; a run folder, a `.keras` or `.onnx` file or an export;
+    or a served model, `http://HOST:PORT/v1/models/NAME` or `grpc://HOST:PORT/NAME`, with an `s` for TLS.
 
     `classes` are what `owlvit` looks for. For any other model they are those of its classes to keep.
     `settings` changes a run's `precision`, `input.*`, `detect.*` and `video.*`, as in `{"input.min_size": 640}`.
-    `timeout` (seconds for each call, or each 10 frames of one) and `retries` apply to a served model.
+    `timeout` (seconds for each call, or each 10 frames of one), `retries` and `headers` apply to a served model.
     """
     if not isinstance(model, str | os.PathLike):
         raise Error(f"A model is a path or an address, not {type(model).__name__}.")
@@ -38,11 +39,12 @@ def load(
         from tfdet.client import connect
 
         _refuse_settings(settings, "a served model")
-        return _filtered(connect(name, timeout=timeout, retries=retries), names, name)
+        return _filtered(connect(name, timeout=timeout, retries=retries, headers=headers), names, name)
 
     from tfdet import pretrained
     from tfdet.config import flatten
     from tfdet.runs.exports import is_export, open_export
+    from tfdet.runs.onnx_file import OnnxModel, is_onnx_file
 
     path = Path(name)
     with naming_files():
@@ -52,8 +54,13 @@ def load(
         if is_export(path):
             _refuse_settings(settings, "an export")
             return _filtered(open_export(path), names, name)
+        if is_onnx_file(path):
+            _refuse_settings(settings, "an ONNX file")
+            return _filtered(OnnxModel(path), names, name)
     if path.is_file():
-        raise Error(f"{path} is not a .keras file. To import a PyTorch checkpoint, use `tfdet convert`.")
+        raise Error(
+            f"{path} is not a .keras file, nor an .onnx one. To import a PyTorch checkpoint, use `tfdet convert`."
+        )
     if path.exists():
         raise Error(f"{path} is neither a run folder nor an export.")
     raise Error(f"{path} does not exist. The pretrained models are {' and '.join(pretrained.NAMED)}.")

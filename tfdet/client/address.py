@@ -2,14 +2,15 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
 from tfdet.core.errors import Error
 
 _MODEL = r"/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,18}))?"
-_REST = re.compile(rf"(?P<model>.*/v1/models{_MODEL})(?::predict|/)?")
-_PATHS = {"http": _REST, "https": _REST, "grpc": re.compile(rf"(?P<model>{_MODEL})/?")}
+_REST = re.compile(rf"(?P<model>.*/v1/models{_MODEL})(?::predict|:detect|/)?")
+_GRPC = re.compile(rf"(?P<model>{_MODEL})/?")
+_PATHS = {"http": _REST, "https": _REST, "grpc": _GRPC, "grpcs": _GRPC}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Address:
         model = str(self) if self.version is None else str(self).rpartition("/versions/")[0]
         return model if version is None else f"{model}/versions/{version}"
 
+    def pinned(self, version: int) -> "Address":
+        return replace(self, path=urlsplit(self.at(version)).path, version=version)
+
 
 def parse_address(url: str) -> Address:
     malformed = Error(
@@ -47,7 +51,7 @@ def parse_address(url: str) -> Address:
         raise malformed from None
     if not path or not parts.hostname or parts.query or parts.fragment:
         raise malformed
-    if parts.scheme == "grpc" and (port is None or parts.username is not None):
+    if parts.scheme.startswith("grpc") and (port is None or parts.username is not None):
         raise malformed
     return Address(
         scheme=parts.scheme,

@@ -3,10 +3,12 @@
 import json
 import math
 import random
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tfdet.client.address import Address
 from tfdet.client.errors import CallFailed, NotServed, Unreachable
@@ -14,15 +16,19 @@ from tfdet.core.backend import FEATURES, Outputs
 from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import Limits
 from tfdet.core.errors import Error
+from tfdet.core.pixel_limits import USUAL_PIXELS
 from tfdet.core.refusals import reason
 
 T = TypeVar("T")
 Inputs = Mapping[str, Sequence[bytes]]
 
 FORMAT = 1
+TOKEN_VARIABLE = "TFDET_TOKEN"
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
 # A clip may be one call, so its time has to grow with its length.
 FRAMES_PER_TIMEOUT = 10
+# Seconds. Servers look for a new version this often.
+VERSION_LIFE = 1.0
 
 _WORTH_RETRYING = {"UNAVAILABLE", "RESOURCE_EXHAUSTED"}
 _REFUSED = {"INVALID_ARGUMENT", "FAILED_PRECONDITION", "OUT_OF_RANGE"}
@@ -33,15 +39,23 @@ _ADVICE = {
         "Allow a longer timeout, here or with the server's --rest_api_timeout_in_ms, or send fewer images at a time."
     ),
     "RESOURCE_EXHAUSTED": "The server is too busy or out of memory. Try later, or send fewer images at a time.",
-    "UNAUTHENTICATED": "Check the credentials that the gateway in front of the server wants.",
+    "UNAUTHENTICATED": f"Check the credentials that the server wants. A bearer token goes in {TOKEN_VARIABLE}.",
 }
+
+
+class Reply(dict[str, Any]):
+    """A call's outputs. They are arrays or nested lists, and strings are `str` unless their name ends in `_bytes`."""
+
+    def __init__(self, outputs: Outputs, version: int | None) -> None:
+        super().__init__(outputs)
+        self.version = version
+        """Which answered. TensorFlow Serving says so only over gRPC."""
 
 
 class Connection(Protocol):
     """Each request is one attempt, and raises `CallFailed`."""
 
-    def call(self, signature: str, inputs: Inputs, version: int | None, timeout: float) -> Outputs:
-        """The outputs are arrays or nested lists. Strings are `str`, unless the output's name ends in `_bytes`."""
+    def call(self, signature: str, inputs: Inputs, version: int | None, timeout: float) -> Reply: ...
 
     def latest_version(self, timeout: float) -> int: ...
 
@@ -55,6 +69,7 @@ class Description(NamedTuple):
     read_at: float
     capacity: Capacity
     has_features: bool
+    max_pixels: int
 
 
 class Caller:
@@ -62,11 +77,24 @@ class Caller:
 
     def __init__(self, address: Address, connection: Connection, timeout: float, retries: int) -> None:
         self.address, self._connection, self._timeout, self._retries = address, connection, timeout, retries
+        self._thread = threading.local()
+        self._latest: tuple[float, int | None] = -math.inf, None
 
     def call(self, signature: str, inputs: Inputs, version: int | None = None) -> Outputs:
         timeout = self._timeout * max(math.ceil(len(inputs.get("frames", ())) / FRAMES_PER_TIMEOUT), 1)
         version = self.address.version if version is None else version
-        return self._request(partial(self._connection.call, signature, inputs, version), timeout)
+        reply = self._request(partial(self._connection.call, signature, inputs, version), timeout)
+        self._thread.version = version if reply.version is None else reply.version
+        return reply
+
+    def answered(self) -> int | None:
+        """The version that answered this thread's last call or, if the server did not say, the latest."""
+        if (version := getattr(self._thread, "version", None)) is not None:
+            return version
+        if time.monotonic() - self._latest[0] > VERSION_LIFE:
+            with suppress(Error):  # A proxy may let only :predict through.
+                self._latest = time.monotonic(), self.version()
+        return self._latest[1]
 
     def version(self) -> int:
         if self.address.version is not None:
@@ -88,7 +116,8 @@ class Caller:
             limits = Limits.read(facts) if facts["kind"] == "video" else None
             classes, threshold = tuple(facts["classes"]), float(facts["threshold"])
             capacity, has_features = Capacity.read(facts), bool(facts.get(FEATURES))
-            return Description(classes, threshold, limits, time.monotonic(), capacity, has_features)
+            max_pixels = int(facts.get("max_pixels", USUAL_PIXELS))
+            return Description(classes, threshold, limits, time.monotonic(), capacity, has_features, max_pixels)
         except (LookupError, TypeError, ValueError):
             raise self.foreign("its description cannot be read") from None
 

@@ -11,6 +11,10 @@ class NotServed(Unreachable):
     """The server answers, but has no such model or version."""
 
 
+class VersionGone(NotServed):
+    """A clip or a stream has lost the version that it began on."""
+
+
 class CallFailed(Exception):
     """One attempt at a request failed. `code` is the name of a gRPC status code, whichever protocol was used."""
 

@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 
 from tfdet.client.address import Address
+from tfdet.client.caller import Reply
 from tfdet.client.errors import CallFailed, Unreachable
 
 _CODES = {
@@ -27,13 +28,13 @@ _CODES = {
 
 
 class RestConnection:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, headers: Mapping[str, str] | None = None) -> None:
         self._address = address
         try:
             httpx.URL(str(address))  # A bad one is refused now, and not at the first call.
             self._client = httpx.Client(
                 auth=address.login,
-                headers={"Content-Type": "application/json"},
+                headers={"Content-Type": "application/json", **(headers or {})},
                 # Given a transport, httpx takes no proxy from the environment.
                 transport=httpx.HTTPTransport() if address.is_local else None,
             )
@@ -42,17 +43,18 @@ class RestConnection:
                 f"{address}: {error}. Check the address, and any proxy or certificate variables."
             ) from None
 
-    def call(
-        self, signature: str, inputs: Mapping[str, Sequence[bytes]], version: int | None, timeout: float
-    ) -> Mapping[str, Any]:
+    def call(self, signature: str, inputs: Mapping[str, Sequence[bytes]], version: int | None, timeout: float) -> Reply:
         reply = self._ask(f"{self._address.at(version)}:predict", _request_body(signature, inputs), timeout)
         with _reading():
             # The server leaves out the name of a sole output.
             outputs = reply["outputs"] if isinstance(reply["outputs"], dict) else {"": reply["outputs"]}
-            return {
-                name: [b64decode(value["b64"]) for value in values] if name.endswith("_bytes") else values
-                for name, values in outputs.items()
-            }
+            for name in (name for name in outputs if name.endswith("_bytes")):
+                outputs[name] = [b64decode(value["b64"]) for value in outputs[name]]
+            return Reply(outputs, None)
+
+    def forward(self, version: int | None, action: str, body: bytes | None, timeout: float) -> bytes:
+        """Another client's request, and the reply as it comes."""
+        return self._fetch(self._address.at(version) + action, body, timeout)
 
     def latest_version(self, timeout: float) -> int:
         reply = self._ask(f"{self._address.at(None)}/metadata", None, timeout)
@@ -66,15 +68,14 @@ class RestConnection:
             return str(entry["state"]), str(dict(entry.get("status") or {}).get("error_message") or "")
 
     def _ask(self, url: str, content: bytes | None, timeout: float) -> dict[str, Any]:
+        return _as_mapping(self._fetch(url, content, timeout))
+
+    def _fetch(self, url: str, content: bytes | None, timeout: float) -> bytes:
         status, body = self._send(url, content, timeout)
-        try:
-            reply = dict(json.loads(body))
-        except (TypeError, ValueError):
-            reply = {}
         if status != 200:
-            detail = reply.get("error") or f"HTTP {status} {httpx.codes.get_reason_phrase(status)}"
+            detail = _as_mapping(body).get("error") or f"HTTP {status} {httpx.codes.get_reason_phrase(status)}"
             raise CallFailed(_CODES.get(status, "UNKNOWN"), str(detail))
-        return reply
+        return body
 
     def _send(self, url: str, content: bytes | None, timeout: float) -> tuple[int, bytes]:
         method = "GET" if content is None else "POST"
@@ -100,6 +101,13 @@ class RestConnection:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _as_mapping(body: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(body))
+    except (TypeError, ValueError):
+        return {}
 
 
 @contextmanager

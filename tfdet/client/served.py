@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tfdet.client.caller import Caller, Description, Inputs
-from tfdet.client.errors import NotServed, Unreachable
+from tfdet.client.caller import VERSION_LIFE, Caller, Description, Inputs
+from tfdet.client.errors import NotServed, Unreachable, VersionGone
 from tfdet.core.backend import Outputs, SignatureCaller
 from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import ChunkedVideo, Version
 
-# Seconds for which a description is trusted. Servers look for a new version this often.
-DESCRIPTION_LIFE = 1.0
+# Seconds for which a description is trusted.
+DESCRIPTION_LIFE = VERSION_LIFE
 
 
 class _Served(SignatureCaller):
@@ -33,6 +33,14 @@ class _Served(SignatureCaller):
     @property
     def capacity(self) -> Capacity:
         return self._description.capacity
+
+    @property
+    def max_pixels(self) -> int:
+        return self._description.max_pixels
+
+    @property
+    def version(self) -> int | None:
+        return self._caller.answered()
 
     def close(self) -> None:
         self._caller.close()
@@ -82,7 +90,7 @@ class ServedVideo(_Served, ChunkedVideo):
                 outputs = self._caller.call(self._signature(signature, description.has_features), inputs, number)
             except NotServed:
                 if begun:
-                    raise NotServed(
+                    raise VersionGone(
                         f"{self._caller.address} no longer serves version {number}, on which this clip began, and no "
                         "other version can carry on from it. Begin the clip or the stream again."
                     ) from None
@@ -102,3 +110,11 @@ class ServedVideo(_Served, ChunkedVideo):
         with suppress(NotServed):
             return (number := self._caller.version()), self._describe(number)
         return (number := self._caller.version()), self._describe(number)
+
+
+Served = ServedModel | ServedVideo
+
+
+def served(caller: Caller) -> Served:
+    description = caller.describe()
+    return (ServedModel if description.limits is None else ServedVideo)(caller, description)

@@ -1,8 +1,8 @@
 """The settings that may change after training: `detect.*` and `video.*`."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from tfdet.config.section import Amount, Count, Fraction, Number, Section
 
@@ -26,6 +26,8 @@ class DetectSettings(Section):
     """The most detections per image, or with `input.tile`, per tile."""
     max_merged: Count = 5000
     """With `input.tile`, the most detections per image from an export or a Keras model. A run has no such limit."""
+    batch_pixels: Annotated[int, Field(ge=0, lt=2**31)] = 1_000_000
+    """In an R-CNN for images, those of one size share a forward pass, up to this many input pixels; 0 is off."""
 
 
 class VideoSettings(Section):

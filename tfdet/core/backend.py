@@ -1,8 +1,9 @@
 """What a run, an export and a served model have in common. `tfdet.Detector` wraps either kind of backend.
 
 Files are JPEG, PNG, BMP, GIF or WebP, and outputs are those of `serving_default`. A refusal raises `Error`.
-A backend may also have a `capacity`, its Keras `model`, `remote` if files should be sent compactly, and
-`with_features`, which gives a backend whose outputs include `FEATURES` if the model has any.
+A backend may also have a `capacity`, its Keras `model`, `remote` if files should be sent compactly, `at_once` if
+`predict` is quicker on that many files, and `with_features`, which gives
+a backend whose outputs include `FEATURES` if the model has any.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 Outputs = Mapping[str, Any]
 
+FILES_AT_ONCE = 28
 BUSIEST_TILE = "busiest_tile"
 """An output of a model with tiles: the most detections in any one of them that reach the suggested threshold."""
 FEATURES = "features"

@@ -8,6 +8,10 @@ _FROM_DECODER = re.compile(
     r"jpeg::|Invalid (JPEG|PNG|GIF)|Failed to decode WebP|\[\[\{\{node \S*Decode(Jpeg|Png|Gif|Bmp|WebP)"
 )
 DAMAGED = "The image file is damaged or cut short."
+FOREIGN_STATE = (
+    "The state comes from another version of the model. "
+    "Keep a stream on one version, or send an empty state to begin again on this one."
+)
 PLACE = "Image {} of the call (from 0)"
 """Which of several files was refused. In an error it stands in square brackets, after the reason."""
 _PLACE = re.compile(re.escape(f"[{PLACE}]").replace(r"\{\}", r"\d+"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress
 
-from tfdet.api import Detector
+from tfdet.api.detector import Detector, detect_each, or_raise
 from tfdet.core.console import progress
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
@@ -40,7 +40,7 @@ def iter_records(
         frames.sort(key=lambda record: record.frame or 0)
     ordered = [*(record for record, _ in stills), *chain.from_iterable(clips.values())]
     found = chain(
-        (detector.detect([path], threshold=0.0)[0] for _, path in stills),
+        map(or_raise, detect_each(detector, (path for _, path in stills), 0)),
         chain.from_iterable(_detect_clip(detector, clip, frames, online, link) for clip, frames in clips.items()),
     )
     for record, detections in zip(progress(ordered, "Detecting"), found, strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import tensorflow as tf
@@ -26,6 +26,7 @@ class Tolerance(NamedTuple):
 
 
 FLOAT32 = Tolerance(pixels=0.05, score=1e-3, share=0.95)
+ONNX = Tolerance(pixels=0.1, score=1e-3, share=0.95)
 _HALF = Tolerance(pixels=4, score=0.05, share=0.5)
 
 Replies = dict[str, list[Outputs]]
@@ -50,16 +51,12 @@ def compare(servable: Servable, inference: Inference | VideoInference, files: Se
     """
     tolerance = FLOAT32 if inference.settings.precision == "float32" else _HALF
 
-    def rows(replies: list[Outputs]) -> list[Detections]:
-        return [
-            from_outputs(outputs, row, inference.classes, probe(files[row]).size)
-            for outputs in replies
-            for row in range(len(outputs["num_detections"]))
-        ]
-
     def agreeing(extra: Mapping[str, np.ndarray], least: float) -> list[int]:
         replies = _ask_export(servable, files, extra)
-        return [_agree(rows(expected[name]), rows(replies[name]), least, tolerance) for name in expected]
+        ours, theirs = (
+            [rows(side[name], inference.classes, files) for name in expected] for side in (expected, replies)
+        )
+        return [agree(run, export, least, tolerance) for run, export in zip(ours, theirs, strict=True)]
 
     # A box never suppresses a better one, so what is found with no floor also tells what any floor would leave.
     with using_floor(inference.model, 0.0):
@@ -76,11 +73,19 @@ def compare(servable: Servable, inference: Inference | VideoInference, files: Se
             compared = agreeing({SCORE_FLOOR: np.array(0.0)}, 0)
     except tf.errors.OpError as error:
         raise Error(f"The export fails when it is called, so it was not published: {reason(error)}") from error
-    if not all(compared):
-        raise Error(
-            "The run finds nothing even with no score floor, so it was not published. Did its training diverge?"
-        )
-    return sum(compared)
+    return sum(compared) if all(compared) else found_nothing()
+
+
+def found_nothing() -> NoReturn:
+    raise Error("The run finds nothing even with no score floor, so it was not published. Did its training diverge?")
+
+
+def rows(replies: Sequence[Outputs], classes: tuple[str, ...], files: Sequence[bytes]) -> list[Detections]:
+    return [
+        from_outputs(outputs, row, classes, probe(files[row]).size)
+        for outputs in replies
+        for row in range(len(outputs["num_detections"]))
+    ]
 
 
 def _ask_run(inference: Inference | VideoInference, files: Sequence[bytes]) -> Replies:
@@ -108,7 +113,7 @@ def _ask_export(servable: Servable, files: Sequence[bytes], extra: Mapping[str, 
     return {"serving_default": [offline], "stream": [first, second]}
 
 
-def _agree(run: Sequence[Detections], export: Sequence[Detections], least: float, tolerance: Tolerance) -> int:
+def agree(run: Sequence[Detections], export: Sequence[Detections], least: float, tolerance: Tolerance) -> int:
     """Look for a twin of everything that scores at least `least`, both ways. Gives how many of those the run has."""
     pairs = [*zip(run, export, strict=True), *zip(export, run, strict=True)]
     twinned = np.concatenate([has_twin(these.above(least), those, tolerance) for these, those in pairs])

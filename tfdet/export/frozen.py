@@ -32,7 +32,7 @@ class FrozenModel:
     def __init__(self, model: DetectionModel, score_floor: tf.Tensor) -> None:
         self._model, self._score_floor = model, score_floor
         self.settings, self.classes, self.threshold = model.settings, model.classes, model.threshold
-        self.gives_features = model.gives_features
+        self.gives_features, self.shares_passes = model.gives_features, model.shares_passes
         with eager_mode():
             values = {id(variable): variable.numpy() for variable in model.variables}
         self._constants, others = (values, {}) if model.exports_constants else ({}, values)

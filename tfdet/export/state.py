@@ -8,6 +8,7 @@ import secrets
 
 import tensorflow as tf
 
+from tfdet.core.refusals import FOREIGN_STATE
 from tfdet.models.video.detector import Nest
 from tfdet.pipeline.decode import require
 
@@ -16,10 +17,6 @@ Key = list[int]
 _BUCKETS = 2**63 - 1
 _DIGITS = len(str(_BUCKETS))
 _DAMAGED = "The state is damaged or cut short. Send the last state_bytes as it came, or an empty one to begin again."
-_FOREIGN = (
-    "The state comes from another version of the model. "
-    "Keep a stream on one version, or send an empty state to begin again on this one."
-)
 
 
 def new_key() -> Key:
@@ -38,7 +35,7 @@ def unpack(packed: tf.Tensor, empty: Nest, key: Key) -> Nest:
     def parse() -> list[tf.Tensor]:
         checksum, sealed = _split(packed)
         seal, tensors = _split(require(sealed, tf.equal(checksum, _checksum(sealed)), _DAMAGED))
-        texts = tf.io.parse_tensor(require(tensors, tf.equal(seal, _seal(tensors, key)), _FOREIGN), tf.string)
+        texts = tf.io.parse_tensor(require(tensors, tf.equal(seal, _seal(tensors, key)), FOREIGN_STATE), tf.string)
         return [
             tf.ensure_shape(tf.io.parse_tensor(text, part.dtype), [length or None for length in part.shape])
             for text, part in zip(tf.unstack(texts, len(parts)), parts, strict=True)

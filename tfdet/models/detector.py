@@ -27,6 +27,8 @@ class DetectionModel(keras.Model):
     """An export holds the weights as constants, which is faster, and takes many times their size in memory."""
     gives_features = False
     """Whether `detect` fills in `Found.features`."""
+    shares_passes = False
+    """Whether several images are better given to `detect` at once."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

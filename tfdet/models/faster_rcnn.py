@@ -14,6 +14,7 @@ from tfdet.models.necks import Maps, Neck
 from tfdet.models.roi_heads.standard import RoIHeads
 from tfdet.models.rpn import RPN, RPNOutput, TopK
 from tfdet.models.structures import Batch, Found, Images, Losses, Regions
+from tfdet.ops.portable import IS_PORTABLE
 
 
 class Parts(NamedTuple):
@@ -32,7 +33,7 @@ class Parts(NamedTuple):
 class FasterRCNN(TrainableModel):
     """image -> backbone -> neck -> RPN -> RoI heads (pool -> head -> predictor -> NMS)"""
 
-    gives_features = True
+    gives_features = shares_passes = True
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts.settings, parts.classes)
@@ -68,7 +69,8 @@ class FasterRCNN(TrainableModel):
         size = tf.shape(images.pixels)[1:3]
         rows, columns = (tf.sequence_mask(images.sizes[:, axis], size[axis], tf.float32) for axis in (0, 1))
         inside = rows[:, :, None, None] * columns[:, None, :, None]
-        pixels = (normalise or self.backbone.normalise)(images.pixels) * inside
+        pixels = (normalise or self.backbone.normalise)(images.pixels)
+        pixels = pixels if IS_PORTABLE.get() else pixels * inside
         multiple = self.neck.size_multiple
         extra = (size + multiple - 1) // multiple * multiple - size
         return tf.pad(pixels, [[0, 0], [0, extra[0]], [0, extra[1]], [0, 0]])

@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from tfdet.ops import portable
+
 _GROUPS_PER_ROW = 16
 _BLOCK = 8192
 
@@ -22,6 +24,8 @@ def soft_nms(
 
     Each better box of its group multiplies a box's score by exp(-IoU ** 2 / sigma).
     """
+    if portable.IS_PORTABLE.get():
+        return portable.soft_nms(_apart(boxes, groups), scores, sigma, floor, keep)
     # The op's sigma is half of the paper's.
     return tf.image.non_max_suppression_with_scores(_apart(boxes, groups), scores, keep, 1.0, floor, sigma / 2)
 
@@ -41,6 +45,8 @@ def nms_in_blocks(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, iou: f
     The best few thousand go first, and the next ones only if fewer than `keep` are left. The survivors take part again,
     and since no box suppresses a better one, the result is exact.
     """
+    if portable.IS_PORTABLE.get():
+        return nms(boxes, scores, groups, iou, keep)
     order = tf.math.top_k(scores, tf.size(scores)).indices
 
     def add_block(start: tf.Tensor, kept: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfdet.ops import portable
 from tfdet.ops.boxes import area, y_first
 from tfdet.ops.rows import indices_of
 
@@ -56,6 +57,8 @@ def pyramid_roi_align(
 ) -> tf.Tensor:
     """`roi_align`, with each box pooled from the map that suits its size."""
     levels = pyramid_levels(boxes, strides, canonical_size)
+    if portable.IS_PORTABLE.get():
+        return portable.roi_align(maps, boxes, levels, strides=strides, size=size, samples=samples, aligned=aligned)
     members = [indices_of(tf.equal(levels, level)) for level in range(len(maps))]
     pooled = [
         roi_align(

@@ -18,8 +18,8 @@ def indices_of(mask: tf.Tensor) -> tf.Tensor:
 
 def pad_rows(rows: tf.Tensor, count: int | tf.Tensor, value: float = 0) -> tf.Tensor:
     """[N, ...] -> [count, ...], where N <= count."""
-    padding = [[0, count - tf.shape(rows)[0]]] + [[0, 0]] * (rows.shape.rank - 1)
-    padded = tf.pad(rows, padding, constant_values=value)
+    # By an amount that does not depend on N, which OpenVINO could not work out.
+    padded = tf.pad(rows, [[0, count]] + [[0, 0]] * (rows.shape.rank - 1), constant_values=value)[:count]
     return tf.ensure_shape(padded, [count if isinstance(count, int) else None, *rows.shape[1:]])
 
 

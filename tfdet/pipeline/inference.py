@@ -9,16 +9,19 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tfdet import runtime
 from tfdet.config.inputs import InputSettings
-from tfdet.core.backend import BUSIEST_TILE, FEATURES
+from tfdet.core.backend import BUSIEST_TILE, FEATURES, FILES_AT_ONCE
 from tfdet.core.console import progress
 from tfdet.core.errors import Error
 from tfdet.core.refusals import reason
 from tfdet.models.detector import DetectionModel, by_name, detect_original
-from tfdet.models.structures import FOUND_DTYPES, WITH_FEATURES, Found
+from tfdet.models.structures import FOUND_DTYPES, Found
 from tfdet.models.tiling import TILE_SPEC, TILED_SPEC, TILES_AT_ONCE, Tiled, cut, detect_tile, detect_tiles, nothing_yet
+from tfdet.models.video.nests import concat
 from tfdet.ops.tiles import Tiles, tiles_of
 from tfdet.pipeline.decode import decode_image, decode_local, with_places
+from tfdet.pipeline.passes import RESIZED_SPEC, Resized, detect_resized, grouped, in_passes, resized
 
 Outputs = dict[str, tf.Tensor]
 Model = TypeVar("Model", bound=DetectionModel)
@@ -55,6 +58,15 @@ class BaseInference(Generic[Model]):
 class Inference(BaseInference[DetectionModel]):
     """A model with its decoding, resizing and class names. It is an `ImageBackend`."""
 
+    @property
+    def at_once(self) -> int:
+        """How many files `predict` likes to get."""
+        return FILES_AT_ONCE if self._shares_passes else 1
+
+    @property
+    def _shares_passes(self) -> bool:
+        return self.model.shares_passes and not self.settings.input.tile
+
     def predict(self, files: Sequence[bytes]) -> dict[str, np.ndarray]:
         """`detect_files` on one file or more. With Python's loops for the graph's, the first call is done sooner.
 
@@ -62,6 +74,8 @@ class Inference(BaseInference[DetectionModel]):
         """
         originals = (decode_local(file, self.settings.input.autocontrast) for file in files)
         with explaining("input.min_size and input.max_size, or detect.proposals"):
+            if self._shares_passes:
+                return self._predict_in_passes(files)
             if self.settings.input.tile:
                 pictures = [self._detect_tiles(np.asarray(original)) for original in originals]
                 # With a row to spare, no reply looks as if it had been cut short.
@@ -70,6 +84,26 @@ class Inference(BaseInference[DetectionModel]):
             else:
                 outputs = [self._traced(original) for original in originals]
         return {name: np.stack([row[name] for row in outputs]) for name in outputs[0]}
+
+    def _predict_in_passes(self, files: Sequence[bytes]) -> dict[str, np.ndarray]:
+        (resize, detect), outputs = self._traced_pass, list[Outputs]()
+        with ThreadPoolExecutor(1) as decoding, ThreadPoolExecutor(2) as pair:
+            images = decoding.map(lambda file: resize(decode_local(file, self.settings.input.autocontrast)), files)
+            with closing(images):  # type: ignore[type-var]
+                for group in grouped(images, self.settings.detect.batch_pixels):
+                    outputs += pair.map(detect, group) if self._rounds_coarsely else [detect(concat(group))]
+        return {name: np.concatenate([rows[name] for rows in outputs]) for name in outputs[0]}
+
+    @property
+    def _rounds_coarsely(self) -> bool:
+        """A batch changes the last bits of sums, which 16 bits would magnify. A CPU has too little to gain by it."""
+        return runtime.choose_precision(self.settings.precision) != "float32" and not tf.config.get_visible_devices(
+            "GPU"
+        )
+
+    def _detect_resized(self, batch: Resized) -> Found:
+        found = detect_resized(self.model, batch)
+        return found if self.has_features else found._replace(features=())
 
     def detect_files(self, files: tf.Tensor) -> Outputs:
         """Encoded images, string [B] -> the outputs of `serving_default`."""
@@ -80,17 +114,20 @@ class Inference(BaseInference[DetectionModel]):
         return self._each(images, tf.identity)
 
     def _each(self, inputs: tf.Tensor, to_pixels: Callable[[tf.Tensor], tf.Tensor]) -> Outputs:
-        """Images pass through the model one at a time: none is padded to another's size, or affected by it."""
-        has_tiles = bool(self.settings.input.tile)
+        sizing = self.settings.input
+        if self._shares_passes:
+            count, most = tf.shape(inputs)[0], 0 if self._rounds_coarsely else self.settings.detect.batch_pixels
+            found = in_passes(count, lambda at: resized(to_pixels(inputs[at]), sizing), self._detect_resized, most)
+            return self.as_outputs(found)
+        has_tiles = bool(sizing.tile)
 
         def one(given: tf.Tensor) -> tuple[Found, ...]:
             if not has_tiles:
-                found = detect_original(self.model, to_pixels(given))
-                return (found if self.has_features else found._replace(features=()),)
+                return (detect_original(self.model, to_pixels(given)),)
             tiled = detect_tiles(self.model, to_pixels(given))
             return tiled.best(self.settings.detect.max_merged), tiled.busiest
 
-        dtypes = WITH_FEATURES if self.has_features else FOUND_DTYPES, *[tf.int32] * has_tiles
+        dtypes = FOUND_DTYPES, *[tf.int32] * has_tiles
         each = tf.autograph.experimental.do_not_convert(one)
         return self.as_outputs(*tf.map_fn(each, inputs, fn_output_signature=dtypes, parallel_iterations=1))
 
@@ -112,6 +149,12 @@ class Inference(BaseInference[DetectionModel]):
             input_signature=[_PIXELS],
             autograph=False,
         )
+
+    @cached_property
+    def _traced_pass(self) -> tuple[Any, Any]:
+        resize = tf.function(partial(resized, sizing=self.settings.input), autograph=False)
+        detect = tf.function(lambda batch: self.as_outputs(self._detect_resized(batch)), autograph=False)
+        return resize.get_concrete_function(_PIXELS), detect.get_concrete_function(RESIZED_SPEC)
 
     @cached_property
     def _traced_tile(self) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tfdet import api
+from tfdet.api.detector import detect_each
 from tfdet.client.errors import Unreachable
 from tfdet.core.console import progress, say, warn
 from tfdet.core.detections import Detections
@@ -58,7 +59,8 @@ def predict(
     with kept_if_stopped() as files:
         paths = (file.path for file in inputs.files)
         counts = Counts(lines, zones) if link else None
-        about = {"model": public_name(model), MODEL_THRESHOLD: detector.threshold}
+        about: dict[str, Any] = {"model": public_name(model), MODEL_THRESHOLD: detector.threshold}
+        about |= {} if (version := detector.version) is None else {"model_version": version}
         outputs = Outputs(targets, about, detector.classes, threshold, paths, files, counts)
         outputs.problems += problems
         _Job(detector, threshold, online, link, frames, targets, outputs).run(items)
@@ -98,34 +100,30 @@ class _Job:
         done = 0
         try:
             for are_images, group in groupby(items, lambda item: isinstance(item, Input)):
-                for item in self._progress(list(group), "Detecting") if are_images else group:
-                    if isinstance(item, Input):
-                        self._image(item)
-                    else:
-                        self._clip(item)
+                same: list[Any] = list(group)
+                for _ in self._images(same, "Detecting") if are_images else map(self._clip, same):
                     done += 1
         except STOPS:
             reason = "The command stopped before it had finished this."
             self._outputs.problems += [Problem(item.name, "not-tried", reason) for item in items[done:]]
             raise
 
-    def _image(self, image: Input) -> None:
-        try:
-            (found,) = self._detector.detect([image.path], self._threshold)
-        except Unreachable:
-            raise
-        except Error as error:
-            self._outputs.report(Problem(image.name, "bad-image", str(error)))
-        else:
-            self._outputs.add_image(image, found)
+    def _images(self, images: Sequence[Input], description: str) -> Iterator[Input]:
+        """Gives each once it is done."""
+        results = detect_each(self._detector, (image.path for image in images), self._threshold)
+        for image, result in zip(self._progress(images, description), results, strict=True):
+            if isinstance(result, Error):
+                self._outputs.report(Problem(image.name, "bad-image", str(result)))
+            else:
+                self._outputs.add_image(image, result)
+            yield image
 
     def _clip(self, clip: Clip) -> None:
         try:
             header = clip.begin(self._outputs.report)
         except NotAClip as error:
             self._outputs.report(Problem(clip.name, "not-a-clip", str(error)))
-            for image in self._progress(error.images, clip.name):
-                self._image(image)
+            list(self._images(error.images, clip.name))
             return
         except Error as error:
             self._outputs.report(Problem(clip.name, "bad-video", str(error)))

@@ -10,6 +10,7 @@ from tfdet.core.classes import as_names
 from tfdet.core.errors import Error
 from tfdet.pretrained import coco, owlvit
 from tfdet.runs.exports import is_export
+from tfdet.runs.onnx_file import is_onnx_file
 from tfdet.runs.subset import narrowed
 
 Model = str | os.PathLike[str]
@@ -47,7 +48,7 @@ def is_stored(model: Model) -> bool:
 
 def is_model(word: str) -> bool:
     """Whether a command takes it as its MODEL."""
-    return "://" in word or is_stored(word) or is_export(Path(word))
+    return "://" in word or is_stored(word) or is_export(Path(word)) or is_onnx_file(Path(word))
 
 
 def open_model(model: Model, classes: str | Iterable[str] | None = None) -> runs.StoredModel:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdet import runtime
-from tfdet.core.backend import FEATURES, Backend, Outputs, SignatureCaller
+from tfdet.core.backend import FEATURES, FILES_AT_ONCE, Backend, Outputs, SignatureCaller
 from tfdet.core.capacity import Capacity
 from tfdet.core.chunking import ChunkedVideo, Limits, Version
 from tfdet.core.errors import Error
@@ -108,6 +108,10 @@ class _Export(SignatureCaller):
 
 
 class _ImageExport(_Export):
+    @property
+    def at_once(self) -> int:
+        return 1 if self._description.get("tile") else FILES_AT_ONCE
+
     def predict(self, files: Sequence[bytes]) -> Outputs:
         return self._call("serving_default", {"images": files})
 

@@ -6,8 +6,12 @@ from collections import Counter
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfdet.core.console import warn
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"
@@ -20,6 +24,15 @@ def describe_devices(most: int) -> str:
     gpus = tf.config.get_visible_devices("GPU")[:most]
     names = Counter(tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus)
     return ", ".join(f"{'GPU' if n == 1 else f'{n} GPUs'} ({name})" for name, n in names.items()) or "CPU"
+
+
+def on_device(dataset: "tf.data.Dataset", strategy: "tf.distribute.Strategy") -> "tf.data.Dataset":
+    """Copy the next batch to a lone GPU while it works on this one. Several devices get their shares in the step."""
+    import tensorflow as tf
+
+    if strategy.num_replicas_in_sync > 1 or not (gpus := tf.config.list_logical_devices("GPU")):
+        return dataset
+    return dataset.apply(tf.data.experimental.prefetch_to_device(gpus[0].name, 1))
 
 
 def warn_of_unusable_gpu() -> None:

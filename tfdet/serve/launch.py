@@ -1,86 +1,68 @@
-"""Checking the folder and the ports, and choosing the server."""
+"""Checking the models and the ports, and choosing the server."""
 
 import os
-import shlex
 import shutil
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from tfdet import runtime
-from tfdet.client.address import is_local
+from tfdet.client.address import Address, is_local
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.words import some
 from tfdet.runs.exports import is_version, versions
-from tfdet.serve import REST_TIMEOUT
-from tfdet.serve.ports import EVERYWHERE, LOOPBACK, listen, print_addresses
+from tfdet.serve import TOKEN_VARIABLE
+from tfdet.serve.limits import Limits
+from tfdet.serve.model_server import PROGRAM, become_model_server
+from tfdet.serve.ports import EVERYWHERE, LOOPBACK, Ports, free
 
-PROGRAM = "tensorflow_model_server"
 
-
-def serve(base: Path, host: str | None, port: int, rest_port: int) -> None:
-    """Serve until a signal arrives. The model's name is that of the folder."""
-    _check_folder(base)
-    if port == rest_port != 0:
+def serve(
+    folders: Sequence[Path], addresses: Sequence[Address], host: str | None, port: int, rest_port: int, limits: Limits
+) -> None:
+    """Serve until a signal arrives. A model's name is that of its folder. Addresses with one name are replicas."""
+    bases, upstreams = list(map(_checked, folders)), defaultdict(list)
+    for address in addresses:
+        upstreams[address.name].append(address)
+    for name, count in Counter([*(base.name for base in bases), *upstreams]).items():
+        if count > 1:
+            raise Error(f"Two of the models are named {name}. Rename a folder.")
+    if bases and port == rest_port != 0:
         raise Error(f"--port and --rest-api-port are both {port}. gRPC and REST need a port each.")
-    base = Path(os.path.abspath(base))
-    if not base.name.isprintable():
-        raise Error(f"{base.name!r} cannot be a model's name in an address. Rename the folder.")
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     program = shutil.which(PROGRAM)
-    if program and host in (None, EVERYWHERE):
-        _become_model_server(program, base, port, rest_port)
+    obstacles = {
+        "is not on PATH": not program,
+        f"cannot listen on {host} alone": host not in (None, EVERYWHERE),
+        "cannot pass calls on": bool(addresses),
+        "cannot ask for a token": token is not None,
+        "has no such limits": limits != Limits(),
+    }
+    why = next((why for why, holds in obstacles.items() if holds), None)
+    if program and why is None:
+        become_model_server(program, bases, Ports(EVERYWHERE, port, rest_port))
 
-    host = (host or LOOPBACK).strip("[]")
-    # Found out now, a busy port does not cost the user a wait for the model.
-    _free_ports(host, port, rest_port)
-    why = f"cannot listen on {host} alone" if program else "is not on PATH"
-    say(f"{PROGRAM} {why}, so this is tfdet's built-in server, for development; see docs/reference/deployment.md.")
-    if host == EVERYWHERE or host == "::" or not is_local(host):
-        warn(f"anyone who can reach {host} can call the model: there is no authentication.")
-    runtime.start()
+    ports = Ports((host or LOOPBACK).strip("[]"), port, rest_port)
+    if bases:
+        free(ports)  # Found out now, a busy port does not cost the user a wait for the model.
+        say(f"{PROGRAM} {why}, so this is tfdet's built-in server; see docs/reference/deployment.md.")
+    if token is None and (ports.host in (EVERYWHERE, "::") or not is_local(ports.host)):
+        warn(f"anyone who can reach {ports.host} can call the model. Set {TOKEN_VARIABLE} to ask for a token.")
     from tfdet.serve.builtin import run
 
-    run(base, host, port, rest_port)
+    run(bases, list(upstreams.values()), ports, limits, token)
 
 
-def _check_folder(base: Path) -> None:
-    if not base.is_dir():
-        raise Error(f"{base} is not a folder. `tfdet export RUN --to export/NAME` makes one to serve.")
-    if versions(base):
-        return
-    if is_version(base):
-        raise Error(f"{base} is a single version. Give the folder that holds the numbered versions, export/NAME.")
-    models = [str(inner) for inner in sorted(base.iterdir()) if versions(inner)]
-    remedy = f"Give one of: {some(models)}." if models else "`tfdet export RUN --to export/NAME` publishes one."
-    raise Error(f"{base} holds no numbered version to serve. {remedy}")
-
-
-def _free_ports(host: str, port: int, rest_port: int) -> tuple[int, int]:
-    with listen(host, port, "--port") as first, listen(host, rest_port, "--rest-api-port") as second:
-        return first.getsockname()[1], second.getsockname()[1]
-
-
-def _become_model_server(program: str, base: Path, port: int, rest_port: int) -> None:
-    """Replace this process, so that signals and the exit status are the server's own."""
-    # The server itself carries on without REST when that port is busy, and takes 0 to mean "off".
-    port, rest_port = _free_ports(EVERYWHERE, port, rest_port)
-    words = [
-        program,
-        f"--port={port}",
-        f"--rest_api_port={rest_port}",
-        f"--model_name={base.name}",
-        f"--model_base_path={base}",
-        f"--rest_api_timeout_in_ms={REST_TIMEOUT * 1000}",
-        # Batching would join different callers' frames into one clip.
-        "--enable_batching=false",
-        "--enable_profiler=false",
-        # Retrying a version that fails to load would hold up every later one, roll-backs too, for five minutes.
-        "--max_num_load_retries=0",
-    ]
-    runtime.choose_onednn()
-    say(f"Running {shlex.join(words)}")
-    warn(
-        f"{PROGRAM} listens on every network interface, without authentication. "
-        f"To serve this machine alone, add --host {LOOPBACK}, which uses the built-in server."
-    )
-    print_addresses(base.name, EVERYWHERE, port, rest_port)
-    os.execv(program, words)
+def _checked(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise Error(f"{folder} is not a folder. `tfdet export RUN --to export/NAME` makes one to serve.")
+    if not versions(folder):
+        if is_version(folder):
+            raise Error(f"{folder} is a single version. Give the folder that holds the numbered versions, export/NAME.")
+        models = [str(inner) for inner in sorted(folder.iterdir()) if versions(inner)]
+        remedy = f"Give one of: {some(models)}." if models else "`tfdet export RUN --to export/NAME` publishes one."
+        raise Error(f"{folder} holds no numbered version to serve. {remedy}")
+    base = Path(os.path.abspath(folder))
+    if not base.name.isprintable():
+        raise Error(f"{base.name!r} cannot be a model's name in an address. Rename the folder.")
+    return base

@@ -1,74 +1,94 @@
-"""The REST routes: status, metadata and predict."""
+"""A model in this process, behind the REST routes."""
 
-import asyncio
 import json
-import re
+from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote
 
+import numpy as np
 from google.protobuf.json_format import MessageToDict
 from grpc import StatusCode
-from starlette.applications import Starlette
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.routing import Route
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
+from tfdet.client.address import Address
+from tfdet.client.caller import Inputs, Reply
+from tfdet.client.errors import CallFailed
+from tfdet.client.rpc import with_text
 from tfdet.serve import REST_TIMEOUT
+from tfdet.serve.endpoint import Endpoint, Target
 from tfdet.serve.json_tensors import read_request, write_reply
-from tfdet.serve.model import Model
+from tfdet.serve.limits import Limits
+from tfdet.serve.model import Model, Version
+from tfdet.serve.monitor import Monitor
 from tfdet.serve.status import Failure
 
-_PATH = re.compile(
-    r"/v1/models(?:/(?P<name>[^/:]+))?(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
-    r"(?P<action>/metadata|:predict|:classify|:regress|)"
-)
+
+class Local(Endpoint):
+    is_local = True
+
+    def __init__(self, model: Model, address: Address, limits: Limits, monitor: Monitor) -> None:
+        super().__init__(address, _InProcess(model))
+        self.model, self._limits, self._monitor = model, limits, monitor
+
+    @property
+    def takes_clips(self) -> bool:
+        return self.model.takes_clips
+
+    def rest(self, target: Target, body: bytes | None) -> bytes:
+        spec = _spec(self.model, target.version, target.label)
+        if body is not None and target.action != ":predict":
+            raise Failure(f"The built-in server offers :predict, but not {target.action}.", StatusCode.UNIMPLEMENTED)
+        if body is not None:
+            with self.model.use(spec) as version:
+                call = read_request(body, version.servable.signatures)
+                reply = write_reply(
+                    self.predict(version, call.signature, call.inputs, None, REST_TIMEOUT), call.in_rows
+                )
+        else:
+            message = self.model.metadata(spec) if target.action else self.model.status(spec)
+            reply = MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+            if target.action:
+                del reply["metadata"]["signature_def"]["@type"]
+        # NaN and Infinity go out bare, as TensorFlow Serving writes them.
+        return f"{json.dumps(reply, ensure_ascii=False)}\n".encode()
+
+    def predict(
+        self,
+        version: Version,
+        signature: str,
+        inputs: Mapping[str, np.ndarray],
+        wanted: Sequence[str] | None,
+        timeout: float | None,
+    ) -> dict[str, np.ndarray]:
+        """A call in TensorFlow Serving's own form, over either protocol."""
+        for name in inputs.keys() & {"images", "input_tensor"}:
+            self._limits.check_batch(len(np.atleast_1d(inputs[name])))
+        outputs = version.run(signature, inputs, wanted, timeout)
+        if {"labels", "scores"} <= outputs.keys() and (threshold := version.description.get("threshold")):
+            self._monitor.found(self.name, with_text("labels", outputs["labels"][outputs["scores"] >= threshold]))
+        return outputs
 
 
-def application(model: Model) -> Starlette:
-    async def answer(request: Request) -> Response:
+class _InProcess:
+    """A `Connection`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def call(self, signature: str, inputs: Inputs, version: int | None, timeout: float) -> Reply:
+        arrays = {name: np.array(values, object) for name, values in inputs.items()}
         try:
-            return await _answer(model, request)
+            with self._model.use(_spec(self._model, version, None)) as loaded:
+                outputs = loaded.run(signature, arrays, None, timeout)
         except Failure as failure:
-            return _json({"error": str(failure)}, failure.http_status)
-        except ClientDisconnect:
-            return Response(status_code=400)
+            raise CallFailed(failure.code.name, str(failure)) from None
+        return Reply({name: with_text(name, array) for name, array in outputs.items()}, loaded.number)
 
-    return Starlette(routes=[Route("/v1/{rest:path}", answer, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])])
+    def latest_version(self, timeout: float) -> int:
+        return self._model.version
 
-
-async def _answer(model: Model, request: Request) -> Response:
-    # Still quoted, so that a model's name may hold any character.
-    path = request.scope["raw_path"].decode("latin-1")
-    parts = _PATH.fullmatch(path)
-    if not parts or request.method != ("POST" if parts["action"].startswith(":") else "GET"):
-        raise Failure(f"Malformed request: {request.method} {path}")
-    if not parts["name"]:
-        raise Failure("Missing model name in request.")
-    spec = ModelSpec(name=unquote(parts["name"]))
-    if parts["version"]:
-        spec.version.value = int(parts["version"])
-    if parts["label"]:
-        spec.version_label = unquote(parts["label"])
-
-    if parts["action"] == ":predict":
-        return await asyncio.to_thread(_predict, model, spec, await request.body())
-    if request.method == "POST":
-        raise Failure(f"The built-in server offers :predict, but not {parts['action']}.", StatusCode.UNIMPLEMENTED)
-    message = model.metadata(spec) if parts["action"] else model.status(spec)
-    reply = MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
-    if parts["action"]:
-        del reply["metadata"]["signature_def"]["@type"]
-    return _json(reply)
+    def close(self) -> None:
+        """The model outlives it."""
 
 
-def _predict(model: Model, spec: ModelSpec, body: bytes) -> Response:
-    with model.use(spec) as version:
-        call = read_request(body, version.servable.signatures)
-        outputs = version.run(call.signature, call.inputs, None, REST_TIMEOUT)
-    return _json(write_reply(outputs, call.in_rows))
-
-
-def _json(value: Any, status: int = 200) -> Response:
-    """NaN and Infinity go out bare, as TensorFlow Serving writes them."""
-    return Response(json.dumps(value, ensure_ascii=False) + "\n", status, media_type="application/json")
+def _spec(model: Model, version: int | None, label: str | None) -> Any:
+    return ModelSpec(name=model.name, version=None if version is None else {"value": version}, version_label=label)

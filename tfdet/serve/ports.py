@@ -2,12 +2,19 @@
 
 import errno
 import socket
+from typing import NamedTuple
 from urllib.parse import quote
 
 from tfdet.core.errors import Error
 
 LOOPBACK = "127.0.0.1"
 EVERYWHERE = "0.0.0.0"
+
+
+class Ports(NamedTuple):
+    host: str
+    grpc: int
+    rest: int
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
@@ -27,8 +34,21 @@ def endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def print_addresses(name: str, host: str, port: int, rest_port: int) -> None:
+def free(ports: Ports) -> Ports:
+    """The same with any 0 settled, unless one is in use."""
+    with listen(ports.host, ports.grpc, "--port") as first, listen(ports.host, ports.rest, "--rest-api-port") as second:
+        return Ports(ports.host, first.getsockname()[1], second.getsockname()[1])
+
+
+def rest_address(name: str, ports: Ports) -> str:
+    return f"http://{_reached_at(ports.host, ports.rest)}/v1/models/{quote(name, safe='')}"
+
+
+def print_addresses(name: str, ports: Ports, *, with_grpc: bool = True) -> None:
     """On standard output, REST first, for a script to read."""
-    host = {EVERYWHERE: LOOPBACK, "::": "::1"}.get(host, host)
-    name = quote(name, safe="")
-    print(f"http://{endpoint(host, rest_port)}/v1/models/{name}\ngrpc://{endpoint(host, port)}/{name}", flush=True)
+    over_grpc = f"\ngrpc://{_reached_at(ports.host, ports.grpc)}/{quote(name, safe='')}"
+    print(rest_address(name, ports) + over_grpc * with_grpc, flush=True)
+
+
+def _reached_at(host: str, port: int) -> str:
+    return endpoint({EVERYWHERE: LOOPBACK, "::": "::1"}.get(host, host), port)

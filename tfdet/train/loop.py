@@ -94,7 +94,7 @@ class Loop:
         self._checkpointer, self._has_signal, self._first_step = checkpointer, has_signal, trainer.step
         self._epoch_ends = validation_steps(trainer.settings)
         self._callbacks = Callbacks(callbacks, trainer, len(self._epoch_ends))
-        self._feed = runtime.reading_ahead(batches.dataset(trainer.step))
+        self._feed = runtime.reading_ahead(runtime.on_device(batches.dataset(trainer.step), trainer.strategy))
         self._bar = ProgressBar(trainer.step, trainer.settings.steps)
         self._unread: dict[int, StepResult] = {}
         self._epoch_values: dict[str, list[float]] = defaultdict(list)
