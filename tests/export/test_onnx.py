@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfdet
+from tests import tiny_owlvit
 from tfdet.core.images import resizing
 from tfdet.export import check, int8
 from tfdet.export.__main__ import main
@@ -127,3 +128,17 @@ class TestAFile:
         monkeypatch.setattr("tfdet.export.onnx_graph.converted", lambda *_: exported.read_bytes())
         assert main([str(tiny_run), "--format=onnx", f"--to={tmp_path}/m.onnx", "input.min_size=64"]) == 1
         assert "differs from the run" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+@slow
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", ["owlvit", "cascade"])
+def test_other_image_models_agree_with_their_files(kind, tiny_data, tiny_settings, tmp_path, capsys):
+    if kind == "owlvit":
+        words = [str(tiny_owlvit.write_folder(tmp_path)), "--classes", "cat", "dog"]
+    else:
+        settings = tiny_settings | {"model.roi.type": kind, "train.validations": 1}
+        tfdet.fit(tiny_data, tmp_path / "run", settings=settings)
+        words = [str(tmp_path / "run")]
+    assert main([*words, "--format=onnx", f"--to={tmp_path}/m.onnx"]) == 0
+    assert "it agrees with the run on" in capsys.readouterr().err

@@ -39,6 +39,8 @@ class Toy(VideoDetector):
     Like a user's own part, it has a Keras layer, a table, and a state that grows.
     """
 
+    gives_features = False
+
     def __init__(self, settings):
         DetectionModel.__init__(self, settings, ToyRun.classes)
         self.threshold = 0.25

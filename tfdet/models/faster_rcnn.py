@@ -52,7 +52,7 @@ class FasterRCNN(TrainableModel):
         return maps, self.rpn(maps.rpn, tf.shape(pixels)[1:3])
 
     def _maps(self, levels: list[tf.Tensor]) -> Maps:
-        maps = self.neck(levels)._replace(finest=levels[0], finest_stride=self.backbone.strides[0])
+        maps = self.neck(levels)._replace(finest=(levels[0], self.backbone.strides[0]))
         return maps._replace(roi=[*maps.roi, levels[-1]]) if self.settings.model.has_probe else maps
 
     def losses_from(self, maps: Maps, levels: list[RPNOutput], batch: Batch) -> Losses:

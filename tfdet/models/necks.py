@@ -1,7 +1,7 @@
 """Necks: from the backbone's C2 to C5, the maps that the RPN reads and those that regions are pooled from."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -12,8 +12,7 @@ from tfdet.models.layers import Part
 class Maps(NamedTuple):
     rpn: list[tf.Tensor]  # each [B, h, w, rpn_channels], finest first
     roi: list[tf.Tensor]  # each [B, h, w, roi_channels], finest first; then C5, if the RoI heads have a probe
-    finest: tf.Tensor  # the finest map at hand, for `appearance`
-    finest_stride: int
+    finest: tuple[Any, ...] = ()  # the finest map at hand and its stride, which the detector adds for `appearance`
 
 
 class Neck(Part):
@@ -55,7 +54,7 @@ class FeaturePyramid(Neck):
 
     def as_maps(self, pyramid: list[tf.Tensor]) -> Maps:
         coarsest = [pyramid[-1][:, ::2, ::2]] if len(self.rpn_strides) > len(pyramid) else []
-        return Maps(rpn=pyramid + coarsest, roi=pyramid, finest=pyramid[0], finest_stride=self.roi_strides[0])
+        return Maps(rpn=pyramid + coarsest, roi=pyramid)
 
 
 class DilatedC5(Neck):
@@ -70,7 +69,7 @@ class DilatedC5(Neck):
 
     def call(self, levels: list[tf.Tensor]) -> Maps:
         c4, c5 = levels[-2:]
-        return Maps(rpn=[c4], roi=[c5 if self.reduce is None else self.reduce(c5)], finest=c4, finest_stride=16)
+        return Maps(rpn=[c4], roi=[c5 if self.reduce is None else self.reduce(c5)])
 
 
 def _double(maps: tf.Tensor) -> tf.Tensor:

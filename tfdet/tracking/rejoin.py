@@ -50,11 +50,14 @@ def rejoined(seen: Sightings, tracks: Sequence[Rows], looks: Looks) -> Iterator[
         parts, place = [stretches[first].before], first
         while True:
             stretch, following = stretches[place], successors.get(place)
-            parts += [stretch.clear, *[stretch.after] * int(following == (None if stretch.is_last else place + 1))]
             if following is None:
                 break
+            # If it goes on elsewhere now, what it followed under cover may have been the other object.
+            parts += (
+                [stretch.clear, stretch.after] if following == place + 1 and not stretch.is_last else [stretch.clear]
+            )
             place = following
-        yield np.concatenate(parts)
+        yield np.concatenate([*parts, stretch.clear, stretch.after])
 
 
 def _stretches(seen: Sightings, rows: Rows) -> list[_Stretch]:

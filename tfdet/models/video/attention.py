@@ -15,18 +15,18 @@ _FREQUENCIES = 100 / 1000 ** (np.arange(8) / 8)
 _LEAST_DISTANCE, _LEAST_GATE = 1e-3, 1e-6
 # Queries go in blocks of about this many pairs. All at once, the published MEGA's geometry would take 400 MB.
 _PAIRS_PER_BLOCK = 2**18
-_GAINS = {"tracking": 0.25, "identity": 0}
+_TRACKING_GAIN = 0.25
 
 
 class Attention(Part):
     """Equations 2 to 6 of the paper. There is no output projection, and the caller's residual is included.
 
-    `offset` adds MEGA's learnt vector u to each query. `start` chooses the starting weights: see `draw`.
+    `offset` adds MEGA's learnt vector u to each query. `tracking` chooses the starting weights: see `draw`.
     """
 
-    def __init__(self, name: str, width: int, heads: int, *, geometry: bool, offset: bool, start: str) -> None:
+    def __init__(self, name: str, width: int, heads: int, *, geometry: bool, offset: bool, tracking: bool) -> None:
         super().__init__(name)
-        self.heads, self.start = heads, start
+        self.heads, self.tracking = heads, tracking
         self.query, self.key = Dense("query", width, width), Dense("key", width, width)
         self.value = Dense("value", width, width, spread=0.01)
         self.gate = Dense("gate", 8 * len(_FREQUENCIES), heads, spread=0.01) if geometry else None
@@ -35,18 +35,21 @@ class Attention(Part):
     def draw(self, random: np.random.Generator) -> None:
         """With `tracking`, a region starts by adding a little of those that look like it and lie near it.
 
-        From random weights, attention takes many thousands of steps to find that. `identity` attends to the same
-        regions and adds nothing, so that a trained detector starts out unchanged.
+        From random weights, attention takes many thousands of steps to find that.
         """
         if self.offset is not None:
             self.offset.assign(random.standard_normal(tuple(self.offset.shape), np.float32) * 0.01)
-        if self.start != "random":
+        if self.tracking:
             self.key.kernel.assign(self.query.kernel)
-            self.value.kernel.assign(np.eye(self.value.kernel.shape[0], dtype=np.float32) * _GAINS[self.start])
+            self.value.kernel.assign(np.eye(self.value.kernel.shape[0], dtype=np.float32) * _TRACKING_GAIN)
             if self.gate is not None:
                 kernel, bias = _nearness(np.geomspace(0.5, 1.5, self.heads))
                 self.gate.kernel.assign(kernel)
                 self.gate.bias.assign(bias)
+
+    def silence(self) -> None:
+        """It goes on attending as before, and adds nothing until it has learnt to."""
+        self.value.kernel.assign(np.zeros(self.value.kernel.shape, np.float32))
 
     def call(self, queries: Rows, supports: Rows) -> Rows:
         """queries [B, N], supports [B, M] -> the queries, each with what it attends to added to its features."""

@@ -41,6 +41,7 @@ class FlowDetector(VideoDetector):
             maps = self.neck.as_maps(features)
         else:
             maps = self.neck([features[0], self.backbone.stages[3](features[0])])
+        maps = maps._replace(finest=(features[0], self.strides[0]))
         return maps, self.rpn(maps.rpn, tf.shape(features[0])[1:3] * self.strides[0])
 
     def symbolic_motion(self, pixels: keras.KerasTensor) -> Motion:

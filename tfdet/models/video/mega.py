@@ -20,23 +20,36 @@ class MEGAHead(Aggregator):
     """
 
     def __init__(
-        self, width: int, heads: int, *, final_global: bool, rows: int, top: int, memory: int, start: str
+        self,
+        width: int,
+        heads: int,
+        *,
+        final_global: bool,
+        rows: int,
+        top: int,
+        memory: int,
+        tracking: bool,
+        silent: bool = False,
     ) -> None:
         super().__init__(width)
-        self.stage_rows, self.top, self.memory, self.start = (rows, top, top), top, memory, start
+        self.stage_rows, self.top, self.memory, self.tracking = (rows, top, top), top, memory, tracking
+        self.silent = silent
         self.global_ = [
-            Attention(f"global{stage}", width, heads, geometry=False, offset=True, start=start)
+            Attention(f"global{stage}", width, heads, geometry=False, offset=True, tracking=tracking)
             for stage in range(2 if final_global else 1)
         ]
         self.local = [
-            Attention(f"local{stage}", width, heads, geometry=True, offset=True, start=start) for stage in range(3)
+            Attention(f"local{stage}", width, heads, geometry=True, offset=True, tracking=tracking)
+            for stage in range(3)
         ]
         self.dense = [Dense(f"dense{stage}", width, width, relu=True) for stage in (1, 2)]
 
     def draw(self, random: np.random.Generator) -> None:
-        if self.start != "random":
+        if self.tracking:
             # The head then starts out as deep as the plain one.
             self.dense[1].kernel.assign(np.eye(self.width, dtype=np.float32))
+        for attention in (*self.global_, *self.local) if self.silent else ():
+            attention.silence()
 
     def initial_state(self) -> Memory:
         return tuple(
@@ -86,6 +99,7 @@ def build(parts: Parts) -> RelationDetector:
         rows=rows,
         top=min(settings.video.top_proposals, rows),
         memory=settings.video.memory,
-        start=relation.start,
+        tracking=relation.start != "random",
+        silent=relation.start == "identity",
     )
     return RelationDetector.around(head, parts)

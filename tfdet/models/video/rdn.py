@@ -14,20 +14,24 @@ from tfdet.models.video.relation import RelationDetector, support_rows
 class RDNHead(Aggregator):
     """Two stages attend to the window. The advanced stage refines its `top` rows, and a last one attends to those."""
 
-    def __init__(self, width: int, heads: int, *, advanced: bool, top: int, start: str) -> None:
+    def __init__(
+        self, width: int, heads: int, *, advanced: bool, top: int, tracking: bool, silent: bool = False
+    ) -> None:
         super().__init__(width)
-        self.top, self.start = top, start
+        self.top, self.tracking, self.silent = top, tracking, silent
         self.local = [
-            Attention(f"local{stage}", width, heads, geometry=True, offset=False, start=start)
+            Attention(f"local{stage}", width, heads, geometry=True, offset=False, tracking=tracking)
             for stage in range(4 if advanced else 2)
         ]
         self.dense1 = Dense("dense1", width, width, relu=True)
         self.dense2 = Dense("dense2", width, width, relu=True) if advanced else None
 
     def draw(self, random: np.random.Generator) -> None:
-        if self.start != "random" and self.dense2 is not None:
+        if self.tracking and self.dense2 is not None:
             # The last attention then compares rows that have been through the same layer.
             self.dense2.kernel.assign(self.dense1.kernel)
+        for attention in self.local if self.silent else ():
+            attention.silence()
 
     def step(self, state: Nest, key: Rows, window: Rows, pool: Rows) -> tuple[tf.Tensor, Nest]:
         supports = window.merged()
@@ -46,6 +50,7 @@ def build(parts: Parts) -> RelationDetector:
         relation.heads,
         advanced=relation.advanced,
         top=min(settings.video.top_proposals, support_rows(settings)),
-        start=relation.start,
+        tracking=relation.start != "random",
+        silent=relation.start == "identity",
     )
     return RelationDetector.around(head, parts)
