@@ -1,6 +1,7 @@
 """A video model learns after its single frame has, and is kept only if it is better."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,9 @@ from tfdet.models.build import build_model
 from tfdet.models.video.clips import ClipRunner
 from tfdet.models.weights import get_weights, initialise, set_weights
 from tfdet.runs import Run
-from tfdet.train import job
+from tfdet.train import flow_start, job
 from tfdet.train.plan import Request, make_plan
-from tfdet.train.rival import keep_better
+from tfdet.train.rival import for_winner, keep_better
 from tfdet.train.transfer import transfer
 
 
@@ -39,6 +40,7 @@ def test_aggregation_starts_out_changing_nothing(recipe):
         (None, {}, True),
         ("fgfa", {"train.minutes": 3}, True),
         ("dff", {}, False),
+        (None, {"model.type": "examples.my_parts.aggregator:Echo"}, False),
         ("mega", {"train.steps": 9}, False),
         ("rdn", {"train.steps": 9, "train.rival": "single_frame"}, True),
     ],
@@ -64,7 +66,7 @@ def test_only_the_top_learns_and_a_single_frame_that_wins_is_the_run(
         return keep_better(own._replace(best={"AP": -1}), rival)
 
     monkeypatch.setattr(job, "keep_better", single_frame_wins)
-    request = Request([tiny_clips], tmp_path / "run", "mega", tiny_video_settings | {"train.rival": "single_frame"})
+    request = Request([tiny_clips], tmp_path / "run", None, tiny_video_settings | {"train.rival": "single_frame"})
     run = job.train(request)
     video, single = weights
     learnt = {name.partition("/")[0] for name in single if not np.array_equal(single[name], video.get(name))}
@@ -74,4 +76,13 @@ def test_only_the_top_learns_and_a_single_frame_that_wins_is_the_run(
     assert tfdet.load(run.path, settings={"video.window": 5}).is_video
     monkeypatch.setattr(job, "_fit", lambda _, plan, __: pytest.fail(f"resumes {plan.resumed.settings.model.type}"))
     with pytest.raises(pytest.fail.Exception, match="resumes single_frame"):
-        job.train(request)
+        job.train(replace(request, recipe="mega"))
+    again = for_winner(Request([tiny_clips], run.path, overrides={"train.minutes": 10}))
+    assert again.overrides["train.minutes"] == pytest.approx(7)
+
+
+def test_a_second_stage_can_learn_synthetic_motion(tiny_clips, tmp_path, monkeypatch):
+    monkeypatch.setattr(flow_start, "_PATCHES", 2)
+    plan = make_plan(Request([tiny_clips], tmp_path, "fgfa", SMALL))
+    patches = flow_start._cut_patches(plan.splits.train, plan.classes, plan.settings)
+    assert plan.learns_motion and plan.settings.train.frozen_base and len(patches.pixels) == 2

@@ -1,9 +1,8 @@
-"""`Detector` and `Stream`: one interface to a run, an export and a served model."""
+"""`Detector`: one interface to a run, an export and a served model."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -13,13 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tfdet.api.blame import naming, numbering
+from tfdet.api.stream import Stream
 from tfdet.core.arguments import Paths, as_path, as_paths, as_settings, naming_files
 from tfdet.core.backend import BUSIEST_TILE, Backend, Outputs, VideoBackend
 from tfdet.core.capacity import Capacity
 from tfdet.core.console import warn
 from tfdet.core.detections import Detections, from_outputs
 from tfdet.core.errors import Error
-from tfdet.core.image_inputs import Images, as_frames, as_images, check_is_still, is_batch, is_video_file
+from tfdet.core.image_inputs import Images, as_frames, as_images, check_is_still, is_video_file
 from tfdet.core.image_source import ImageSource
 from tfdet.core.images import ImageInput, Remark, encode, name_of
 
@@ -99,7 +100,7 @@ class Detector:
         _check_threshold(threshold)
         found = []
         for index, result in enumerate(detect_each(self, as_images(images), threshold, remember=True)):
-            with _numbering("Image", index, images):
+            with numbering("Image", index, images):
                 found.append(or_raise(result))
         return found
 
@@ -143,7 +144,7 @@ class Detector:
             found = self._detect_clip(pictures, name)
         return (replace(self._keep(each, threshold), _source=sources.popleft()) for each in found)
 
-    def stream(self, threshold: float | None = None, *, link: bool = False) -> "Stream":
+    def stream(self, threshold: float | None = None, *, link: bool = False) -> Stream:
         """Begin a clip whose frames are handed over as they come. Each camera needs a stream of its own."""
         _check_threshold(threshold)
         return Stream(self, threshold, link)
@@ -224,7 +225,7 @@ class Detector:
 
     def _call(self, images: Sequence[_Prepared]) -> list[Detections]:
         files = [image.file for image in images]
-        with _naming(images[0].name):
+        with naming(images[0].name):
             if isinstance(self._backend, VideoBackend):
                 (outputs,) = self._backend.predict_clip(files)
             else:
@@ -246,7 +247,7 @@ class Detector:
         def detect(files: Iterator[bytes]) -> Iterator[Detections]:
             if (first := next(files, None)) is None or size is None:
                 return
-            with _naming(name):
+            with naming(name):
                 for outputs in backend.predict_clip(chain([first], files)):
                     yield from (self._row(outputs, row, size) for row in range(len(outputs["num_detections"])))
 
@@ -292,51 +293,6 @@ class Detector:
         return found.above(self.threshold if threshold is None else float(threshold))
 
 
-class Stream:
-    """One clip, detected online. Get one from `Detector.stream`."""
-
-    def __init__(self, detector: Detector, threshold: float | None, link: bool, name: object = None) -> None:
-        detector = detector._with_features() if link else detector
-        self._detector, self._threshold, self._name = detector, threshold, name
-        self.forget_frames()
-        self._tracker = None
-        if link:
-            from tfdet.tracking.online import Tracker
-
-            self._tracker = Tracker(float(threshold or detector.threshold))
-
-    def forget_frames(self) -> None:
-        """A video model begins afresh, on the version that is served now. The tracks go on."""
-        backend = self._detector._backend
-        self._predict = backend.open_stream() if isinstance(backend, VideoBackend) else None
-        self._size: Size | None = None
-
-    def detect(self, frames: Images) -> list[Detections]:
-        """One `Detections` for each of the clip's next frames. A call that fails leaves the stream as it was."""
-        found = self._detect(frames)
-        if self._tracker is not None:
-            self._tracker.threshold = float(self._threshold or self._detector.threshold)  # It follows the version.
-            found = [self._tracker.update(each) for each in found]
-        return [self._detector._keep(each, self._threshold) for each in found]
-
-    def _detect(self, frames: Images) -> list[Detections]:
-        alone, files, sources, size = [], [], [], self._size
-        for index, frame in enumerate(as_images(frames)):
-            with _numbering("Frame", index, frames):
-                if self._predict is None:
-                    alone.append(self._detector._detect_one(frame))
-                else:
-                    file, size = self._detector._encode(frame, size)
-                    files.append(file)
-                    sources.append(ImageSource.of_file(frame))
-        if self._predict is None or not files or size is None:
-            return alone
-        with _naming(self._name):
-            outputs = self._predict(files)
-        self._size = size
-        return [replace(self._detector._row(outputs, row, size), _source=each) for row, each in enumerate(sources)]
-
-
 def detect_each(
     detector: Detector, images: Iterable[ImageInput], threshold: float | None, *, remember: bool = False
 ) -> Iterator[Detections | Error]:
@@ -376,28 +332,6 @@ def _finishing(stage: Callable[[Iterator[T]], Iterable[Detections]], items: Iter
     yield from stage(until_error())
     if errors:
         raise errors[0]
-
-
-@contextmanager
-def _naming(source: object) -> Iterator[None]:
-    """Put the file's name, if `source` is one, before a model's refusal of it."""
-    try:
-        yield
-    except Error as error:
-        if type(error) is Error and (name := name_of(source)):
-            raise Error(f"{name}: {error}") from error
-        raise
-
-
-@contextmanager
-def _numbering(noun: str, index: int, given: Any) -> Iterator[None]:
-    """Say which of several images was refused. A server that cannot be reached is no image's fault."""
-    try:
-        yield
-    except Error as error:
-        if type(error) is Error and is_batch(given) and not (isinstance(given, list | tuple) and len(given) == 1):
-            raise Error(f"{noun} {index} (from 0): {error}") from error
-        raise
 
 
 def _check_threshold(threshold: Any) -> None:

@@ -30,7 +30,8 @@ def write_onnx(run: StoredModel, to: Path, overrides: Mapping[str, Any], calibra
     for module in ("onnxruntime", "onnx"):
         from_extra(module, "onnx")
     material = int8.read(calibration, settings, run) if calibration else None
-    inference: Any = run.inference(model_settings(overrides) | {"precision": "float32", "convolution": "direct"})
+    plain = {"precision": "float32"} | ({"convolution": "direct"} if settings.model.is_rcnn else {})
+    inference: Any = run.inference(model_settings(overrides) | plain)
     from tfdet.export.onnx_graph import converted
 
     say(f"Exporting {run.path} as ONNX")

@@ -109,7 +109,8 @@ class Heads(Part):
         if patches is not None:
             features, bias = tf.gather(features, patches, batch_dims=1), tf.gather(bias, patches)
         for layer in self.box[:-1]:
-            features = tf.nn.gelu(layer(features))
+            features = layer(features)
+            features *= (1 + tf.math.erf(features * 0.5**0.5)) / 2  # GELU. TensorFlow's uses erfc, which ONNX lacks.
         centres, sides = tf.split(tf.sigmoid(self.box[-1](features) + bias), 2, axis=-1)
         return tf.concat([centres - sides / 2, centres + sides / 2], axis=-1)
 

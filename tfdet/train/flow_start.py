@@ -87,7 +87,7 @@ def made_up_pairs(patches: Patches, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tens
 
 def _cut_patches(records: Sequence[Record], classes: Sequence[str], settings: Settings) -> Patches:
     """Squares of training frames at the network's scale, each around one of its objects."""
-    stills = {"model.type": Settings().model.type, "train.batch_size": 1, "train.steps": _PATCHES}
+    stills = {"model.type": Settings().model.type, "train.rival": None, "train.batch_size": 1, "train.steps": _PATCHES}
     batches = TrainingBatches(records, classes, resolve(as_layer(settings), stills))
     random, pixels, boxes = np.random.default_rng(settings.seed), [], []
     with batches.unpacked():

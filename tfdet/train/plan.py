@@ -144,11 +144,11 @@ def new_plan(request: Request, read: Plan) -> Plan:
 
 
 def _stages(suggested: Layer, asked: Layer, can_differ: bool) -> Layer:
-    """A video model learns after its single frame has, but not if its steps are given or it starts from a run."""
+    """A video model learns after its single frame has, unless it has given steps, a run to start from, or a plug-in."""
     wanted = resolve(suggested, asked)
     if wanted.train.rival != SINGLE_FRAME or not wanted.model.temporal.uses_other_frames:
         return {}
-    if "train.rival" not in asked and ("train.steps" in asked or not can_differ):
+    if "train.rival" not in asked and ("train.steps" in asked or not can_differ or wanted.model.type not in DETECTORS):
         return {"train.rival": None}
     return _SECOND_STAGE
 

@@ -6,7 +6,7 @@ A video model's rival is its own single frame, which it then starts from.
 import shutil
 from dataclasses import replace
 
-from tfdet.config import Layer, flatten, resolve
+from tfdet.config import DEFAULT_RECIPE, DEFAULT_VIDEO_RECIPE, Layer, flatten, resolve
 from tfdet.config.training import SINGLE_FRAME
 from tfdet.core.console import say
 from tfdet.core.errors import Error
@@ -23,10 +23,13 @@ _SHARE_OF_MINUTES = {"owlvit": 0.4, SINGLE_FRAME: 0.7}
 
 def for_winner(request: Request) -> Request:
     """Once the rival has won, the same command goes on with that."""
-    rival = flatten(*request.load_recipe(), request.overrides).get("train.rival")
-    if request.overwrite or not can_resume(request.out) or Run.open(request.out).settings.model.type != rival:
+    if request.overwrite or not can_resume(request.out):
         return request
-    return _for_rival(request, rival)
+    kept = Run.open(request.out).settings
+    # A command that names no recipe got the one that suited its data.
+    usual = DEFAULT_VIDEO_RECIPE if kept.train.rival == SINGLE_FRAME else DEFAULT_RECIPE
+    rival = flatten(*request.load_recipe(usual), request.overrides).get("train.rival")
+    return _for_rival(request, rival) if kept.model.type == rival else request
 
 
 def plan_rival(request: Request, plan: Plan) -> tuple[Request, Plan] | None:
