@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "model",
         metavar="MODEL",
         nargs="?",
-        help="owlvit, coco, a run folder, an export, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
+        help="owlvit, coco, a run, an export, an .onnx file, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
     )
     source.add_argument("--detections", metavar="FILE", type=Path, help="score this file, in place of a model")
     parser.add_argument("--data", metavar="PATH", nargs="+", action="extend", required=True, help="the labelled data")

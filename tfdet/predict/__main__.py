@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="owlvit, coco, a run folder, an export, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
+        help="owlvit, coco, a run, an export, an .onnx file, http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME",
     )
     parser.add_argument(
         "inputs",
