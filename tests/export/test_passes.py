@@ -35,9 +35,9 @@ def test_sharing_a_pass_changes_no_result(tiny_run, tiny_data, assert_same, monk
     inference = tfdet.load(tiny_run, settings={"precision": "float32"})._backend
     files = sorted((tiny_data / "JPEGImages").iterdir())[:4]
     files = [encode(open_upright(path).resize((120, 90)))[0] for path in files]
-    together = inference.predict(files)
-    monkeypatch.setattr(type(inference), "_rounds_coarsely", True)
     side_by_side = inference.predict(files)
+    monkeypatch.setattr(type(inference), "_is_on_cpu", False)
+    together = inference.predict(files)
     for row, alone in enumerate(inference.predict([file]) for file in files):
         assert_same({name: rows[row:] for name, rows in together.items()}, alone)
         np.testing.assert_array_equal(side_by_side["boxes"][row], alone["boxes"][0])

@@ -91,15 +91,13 @@ class Inference(BaseInference[DetectionModel]):
             images = decoding.map(lambda file: resize(decode_local(file, self.settings.input.autocontrast)), files)
             with closing(images):  # type: ignore[type-var]
                 for group in grouped(images, self.settings.detect.batch_pixels):
-                    outputs += pair.map(detect, group) if self._rounds_coarsely else [detect(concat(group))]
+                    outputs += pair.map(detect, group) if self._is_on_cpu else [detect(concat(group))]
         return {name: np.concatenate([rows[name] for rows in outputs]) for name in outputs[0]}
 
     @property
-    def _rounds_coarsely(self) -> bool:
-        """A batch changes the last bits of sums, which 16 bits would magnify. A CPU has too little to gain by it."""
-        return runtime.choose_precision(self.settings.precision) != "float32" and not tf.config.get_visible_devices(
-            "GPU"
-        )
+    def _is_on_cpu(self) -> bool:
+        """A batch changes the last bits of sums. On a CPU, two passes at once gain as much, and change none."""
+        return not tf.config.get_visible_devices("GPU")
 
     def _detect_resized(self, batch: Resized) -> Found:
         found = detect_resized(self.model, batch)
@@ -116,7 +114,9 @@ class Inference(BaseInference[DetectionModel]):
     def _each(self, inputs: tf.Tensor, to_pixels: Callable[[tf.Tensor], tf.Tensor]) -> Outputs:
         sizing = self.settings.input
         if self._shares_passes:
-            count, most = tf.shape(inputs)[0], 0 if self._rounds_coarsely else self.settings.detect.batch_pixels
+            # 16 bits would magnify what a batch changes.
+            is_alone = self._is_on_cpu and runtime.choose_precision(self.settings.precision) != "float32"
+            count, most = tf.shape(inputs)[0], 0 if is_alone else self.settings.detect.batch_pixels
             found = in_passes(count, lambda at: resized(to_pixels(inputs[at]), sizing), self._detect_resized, most)
             return self.as_outputs(found)
         has_tiles = bool(sizing.tile)
