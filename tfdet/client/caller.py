@@ -92,7 +92,8 @@ class Caller:
         if (version := getattr(self._thread, "version", None)) is not None:
             return version
         if time.monotonic() - self._latest[0] > VERSION_LIFE:
-            with suppress(Error):  # A proxy may let only :predict through.
+            self._latest = time.monotonic(), self._latest[1]
+            with suppress(Error):  # A proxy may let only :predict through, and is not asked again for each image.
                 self._latest = time.monotonic(), self.version()
         return self._latest[1]
 

@@ -14,7 +14,7 @@ from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.files import read_json
 from tfdet.core.records import Record
-from tfdet.core.results import parse_results
+from tfdet.core.results import MODEL_THRESHOLD, parse_results
 from tfdet.core.words import some
 from tfdet.evaluate.detect import iter_records
 from tfdet.evaluate.linking import link_pairs, linker
@@ -89,7 +89,8 @@ def evaluate_file(file: Path, request: Request) -> dict[str, Any]:
     settings = config.resolve(request.overrides)
     _only_data_settings(request.overrides, "a file of detections")
     content = read_json(file)
-    classes, records, _ = parse_results(content, file)
+    (classes, records, _), threshold = parse_results(content, file), content.get(MODEL_THRESHOLD)
+    del content  # It is larger than the records, and scoring needs the room.
     dataset, labels = _read_labels(request, settings, None, need_images=False)
     records = _with_scores(records, file)
     if request.classes:
@@ -101,7 +102,7 @@ def evaluate_file(file: Path, request: Request) -> dict[str, Any]:
     if request.online and not request.link:
         warn("--online cannot change a file of detections. Give it to the `tfdet predict` that writes the file.")
     if request.link:
-        pairs = link_pairs(labels, pairs, records, classes, file, linker(content, file, request.online))
+        pairs = link_pairs(labels, pairs, records, classes, file, linker(threshold, file, request.online))
     results = (replace(result, image=name) for name, result in pairs.items())
     return _score(dataset, labels, results, classes, request.link)
 

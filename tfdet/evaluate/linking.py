@@ -21,9 +21,8 @@ from tfdet.tracking.online import Tracker
 Linker = Callable[[Iterable[Detections]], Iterable[Detections]]
 
 
-def linker(content: Mapping[str, Any], file: Path, online: bool) -> Linker:
-    """At the threshold that suits the scores in a file with this `content`, which may hold far weaker boxes too."""
-    threshold = content.get(MODEL_THRESHOLD)
+def linker(threshold: Any, file: Path, online: bool) -> Linker:
+    """`threshold` is what the file says suits its scores, if anything. It may hold far weaker boxes too."""
     if not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         threshold = FALLBACK_THRESHOLD
         say(f'{file} has no "{MODEL_THRESHOLD}", so a track needs a score of {threshold}.')

@@ -96,8 +96,9 @@ class _Finisher:
         now = np.full(len(before), -1)
         for place, rows in enumerate(tracks):
             now[rows] = keys.setdefault(place, next(self._fresh_keys))
-        for number, frame in enumerate(window):
-            frame.keys[:] = now[seen.frames == number]
+        starts = np.searchsorted(seen.frames, range(1, len(window)))
+        for frame, own in zip(window, np.split(now, starts), strict=True):
+            frame.keys[:] = own
         return [(keys[place], seen.at(rows)) for place, rows in enumerate(tracks)]
 
     def _detections(self, frame: _Frame, tracks: Sequence[_Tracked]) -> Detections:

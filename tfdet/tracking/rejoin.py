@@ -48,16 +48,13 @@ def rejoined(seen: Sightings, tracks: Sequence[Rows], looks: Looks) -> Iterator[
     successors = {i: j for i, j in zip(*linear_sum_assignment(odds, maximize=True), strict=True) if odds[i, j] > 0}
     for first in sorted(set(range(len(stretches))) - set(successors.values())):
         parts, place = [stretches[first].before], first
-        while True:
-            stretch, following = stretches[place], successors.get(place)
-            if following is None:
-                break
+        while (following := successors.get(place)) is not None:
+            parts.append(stretches[place].clear)
             # If it goes on elsewhere now, what it followed under cover may have been the other object.
-            parts += (
-                [stretch.clear, stretch.after] if following == place + 1 and not stretch.is_last else [stretch.clear]
-            )
+            if following == place + 1 and not stretches[place].is_last:
+                parts.append(stretches[place].after)
             place = following
-        yield np.concatenate([*parts, stretch.clear, stretch.after])
+        yield np.concatenate([*parts, stretches[place].clear, stretches[place].after])
 
 
 def _stretches(seen: Sightings, rows: Rows) -> list[_Stretch]:
