@@ -16,6 +16,7 @@ import tfdet
 from benchmarks.speed.turns import table
 from tfdet import data
 from tfdet.core.records import Box
+from tfdet.core.thresholds import Thresholds
 from tfdet.core.video import clip_frames
 from tfdet.metrics.matching import is_required, match
 from tfdet.metrics.threshold import point_at
@@ -73,7 +74,8 @@ def main():
     theirs = [row(labels, bytetrack(found, *pair)) for pair in ((0.6, 0.7), (threshold, threshold))]
     rows["ByteTrack"] = max(theirs, key=lambda cells: cells[1 + TRACK_KEYS.index("IDF1")])
     for note, frames in ((", boxes alone", [replace(each, _features=None) for each in found]), ("", found)):
-        for name, linked in (("Online", map(Tracker(threshold).update, frames)), ("Offline", link(frames, threshold))):
+        sure = Thresholds(threshold)
+        for name, linked in (("Online", map(Tracker(sure).update, frames)), ("Offline", link(frames, sure))):
             rows[name + note] = row(labels, (each.above(threshold) for each in linked))
     true = [replace(record, boxes=tuple(filter(is_required, record.boxes))) for record in labels]
     rows["The labels"] = [*[""] * 5, str(len({box.track for it in true for box in it.boxes})), crossings(true)]

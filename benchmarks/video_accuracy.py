@@ -17,6 +17,7 @@ from benchmarks.measure import measured
 from benchmarks.speed.turns import table
 from tfdet import data, metrics, runtime
 from tfdet.api import Detector
+from tfdet.core.thresholds import Thresholds
 from tfdet.core.video import clip_frames
 from tfdet.metrics.matching import match
 from tfdet.metrics.threshold import point_at
@@ -28,13 +29,18 @@ from tfdet.train.transfer import transfer
 
 SETS = {"sky-video": "test", "mot-pedestrians": "test", "pedestrians-vid": "val"}
 LEFT_OUT = {"window": {"video.window": 1}, "pool": {"video.pool": 0}, "memory": {"video.memory": 0}}
+# `train` deletes whichever stage does worse on validation. Here both are scored.
+KEEPING_MEGA = (
+    "import sys; from tfdet.__main__ import main; from tfdet.train import job; "
+    "job.keep_better = lambda own, rival: (own, 'Both stages are kept.'); sys.exit(main())"
+)
 
 
 def trained(folder, source, seed):
-    """The minutes for each stage. `train` would delete its first, so that is trained apart, and then copied in."""
+    """The minutes for each stage. The first is trained apart, and then copied in."""
     costs, minutes = folder / "minutes.json", []
     if not costs.exists():
-        command = [sys.executable, "-m", "tfdet", "train", "--data", source, f"seed={seed}", "--out"]
+        command = [sys.executable, "-c", KEEPING_MEGA, "train", "--data", source, f"seed={seed}", "--out"]
         minutes.append(measured([*command, folder / "single", "model.type=single_frame"])[0] / 60)
         shutil.copytree(folder / "single", folder / "mega" / RIVAL, dirs_exist_ok=True)
         minutes.append(measured([*command, folder / "mega"])[0] / 60)
@@ -46,8 +52,6 @@ def contenders(single, mega):
     """By name. MEGA's base is the single frame's, so with MEGA's starting weights it finds just what that does."""
     from tfdet.models.weights import get_weights, initialise, set_weights
 
-    if mega.settings.model.type != "mega":
-        return {"single frame": single.inference()}
     alone = mega.inference({key: value for change in LEFT_OUT.values() for key, value in change.items()})
     initialise(alone.model, 0)
     start = transfer(single.weights(), single.classes, get_weights(alone.model), single.classes, single.path)
@@ -77,7 +81,7 @@ def scores(inferences, labels):
         clips[record.clip][record.frame] = record
     for clip, records in clips.items():
         for name, found in detect_all(inferences, clip):
-            threshold = inferences[name].threshold
+            threshold = Thresholds(inferences[name].threshold)
             ways = {"plain": found, "linked": link(found, threshold), "online": map(Tracker(threshold).update, found)}
             for way, frames in ways.items():
                 pairs = zip(clip.frames, frames, strict=True)
@@ -106,13 +110,16 @@ def main():
         for seed in arguments.seeds:
             folder, source = arguments.folder / f"{name}-{seed}", arguments.data / name
             minutes, kept = trained(folder, source, seed), folder / "scores.json"
+            single, mega = Run.open(folder / "single"), Run.open(folder / "mega")
+            winner = "MEGA" if mega.best["AP"] >= single.best["AP"] else "single frame"
             if not kept.exists():
                 runtime.start()
-                inferences = contenders(Run.open(folder / "single"), Run.open(folder / "mega"))
+                inferences = contenders(single, mega)
                 kept.write_text(json.dumps(scores(inferences, data.read([source]).split(SETS[name]))))
             for model, own in json.loads(kept.read_text()).items():
                 taken = minutes[0] if model == "single frame" else sum(minutes)
-                rows.append([name, str(seed), model, *(f"{own[way][key]:.3f}" for key, way in columns), f"{taken:.0f}"])
+                figures = [f"{own[way][key]:.3f}" for key, way in columns]
+                rows.append([name, str(seed), model + " (kept)" * (model == winner), *figures, f"{taken:.0f}"])
     table(["Data", "Seed", "Model", *(f"{key}, {way}" for key, way in columns), "Minutes"], rows)
 
 

@@ -16,6 +16,7 @@ from tfdet import runtime
 from tfdet.api import Detector
 from tfdet.config import load_recipe, resolve
 from tfdet.convert.msra import CONVENTIONS
+from tfdet.core.thresholds import Thresholds
 from tfdet.data.demo.clips import clip
 from tfdet.runs import Run
 from tfdet.tracking.offline import link
@@ -61,7 +62,7 @@ def main():
             began = time.perf_counter()
             found = detector.detect_video(files, 0)
             detected = time.perf_counter()
-            list(link(found, detector.threshold))
+            list(link(found, Thresholds(detector.threshold)))
             seconds[name].append((detected - began, time.perf_counter() - began))
     first = next(iter(seconds.values()))
     for name, rounds in seconds.items():

@@ -8,11 +8,11 @@ from tfdet import __version__
 
 VERBS = {
     "train": "train a detector on labelled images",
-    "evaluate": "score a model or a file of detections",
+    "evaluate": "score or compare models, and choose thresholds",
     "predict": "find objects in images",
     "export": "publish a run for TensorFlow Serving",
     "serve": "serve an export over REST and gRPC",
-    "data": "check a data set, or generate one",
+    "data": "check, audit, convert or generate a data set",
     "convert": "import a PyTorch checkpoint",
     "studio": "train and pre-label from Label Studio",
 }

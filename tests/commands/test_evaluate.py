@@ -57,6 +57,11 @@ def test_scores_the_validation_split_with_detections_below_the_threshold(capsys)
         "red                2  1.000  1.000  1.000  1.000      -      -  1.000  1.000  1.000",
         "blue               2  0.505  0.505  0.505  0.505      -      -  0.500  0.545  0.500",
         "all classes        4  0.752  0.752  0.752  0.752      -      -  0.750  0.773  0.750",
+        "",
+        "class  threshold precision recall     F1",
+        "red          0.5     1.000  1.000  1.000",
+        "blue         0.5         -  0.000  0.000",
+        "pooled               1.000  0.500  0.667",
     ]
 
 

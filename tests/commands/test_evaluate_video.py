@@ -60,7 +60,7 @@ def published(*frames):
 def test_frames_get_vid_scores_by_speed(vid, capsys):
     scores = evaluate("model")
     assert scores["vid"] == pytest.approx({"all": 10 / 12, "fast": None, "medium": None, "slow": 10 / 12})
-    header, row, _ = (line.split() for line in capsys.readouterr().out.splitlines())
+    header, row, *_ = (line.split() for line in capsys.readouterr().out.splitlines())
     assert (header[:7], row[:6]) == (
         ["class", "objects", "vid", "fast", "medium", "slow", "AP"],
         ["red", "12", "0.833", "-", "-", "0.833"],

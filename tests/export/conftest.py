@@ -32,7 +32,7 @@ class Toy(DetectionModel):
 class ToyRun:
     """Stands in for a run, so that exporting takes a moment and the answers are known."""
 
-    path, classes, category_ids = "toy", ("cat", 'chien "é"'), (3, 18)
+    path, classes, category_ids, threshold = "toy", ("cat", 'chien "é"'), (3, 18), 0.25
     settings = resolve({})
 
     def __init__(self, score=0.6):

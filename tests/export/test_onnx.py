@@ -87,7 +87,8 @@ def test_what_cannot_be_done_is_refused_at_once(tiny_run, words, message, tmp_pa
 @pytest.fixture(scope="module")
 def exported(tiny_run, tmp_path_factory):
     file = tmp_path_factory.mktemp("onnx") / "tiny é.onnx"
-    assert main([str(tiny_run), "--format", "onnx", "--to", str(file)]) == 0
+    (chosen := file.with_name("scores.json")).write_text('{"operating_point": {"thresholds": {"disc": 0.125}}}')
+    assert main([str(tiny_run), "--format", "onnx", "--to", str(file), "--threshold", str(chosen)]) == 0
     return file
 
 
@@ -95,6 +96,7 @@ def exported(tiny_run, tmp_path_factory):
 class TestAFile:
     def test_it_finds_what_its_run_does(self, exported, tiny_files, tiny_replies, assert_same):
         model = OnnxModel(exported)
+        assert model.thresholds == {"cross": model.threshold, "disc": 0.125, "triangle": model.threshold}
         for path, expected in zip(tiny_files, tiny_replies, strict=True):
             assert_same(model.predict([path.read_bytes()]), expected)
 

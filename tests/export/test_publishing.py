@@ -212,3 +212,21 @@ def test_the_command_exports_a_real_run_in_half_precision(tiny_run, tmp_path, mo
     assert f"precision: {precision}" in (tmp_path / "export/run/1/assets/settings.yaml").read_text()
     (found,) = tfdet.load("export/run").detect(np.full((96, 128, 3), 99, np.uint8), threshold=0)
     assert 0 < len(found) <= 7
+
+
+def test_thresholds_are_shipped_and_applied(tmp_path, toy_run, toy_export):
+    picture, (cat, dog) = np.zeros((48, 64, 3), np.uint8), toy_run.classes
+    (tmp_path / "scores.json").write_text(json.dumps({"operating_point": {"thresholds": {dog: 0.7}}}))
+    usual = tfdet.load(toy_export)
+    strict = tfdet.load(publish(toy_run(), tmp_path / "toy", threshold=tmp_path / "scores.json"))
+    assert (usual.thresholds, strict.threshold, strict.thresholds) == (
+        {cat: 0.25, dog: 0.25},
+        0.25,
+        {cat: 0.25, dog: 0.7},
+    )
+    assert [len(it.detect(picture, given)[0]) for it, given in ((usual, None), (strict, None), (strict, 0.5))] == [
+        1,
+        0,
+        1,
+    ]
+    assert main([str(toy_export), "--threshold", "0"]) == 1

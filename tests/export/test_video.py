@@ -17,6 +17,7 @@ from benchmarks.stream_state import recipe_settings, state_size
 from tests.serving import toys
 from tfdet.config import resolve
 from tfdet.core.refusals import reason
+from tfdet.core.thresholds import Thresholds
 from tfdet.export import assets, check, notes, publish
 from tfdet.export.frozen import FrozenModel
 from tfdet.models.detector import DetectionModel
@@ -295,7 +296,7 @@ def test_the_stand_alone_example_carries_the_state(server, run, tmp_path):
 
 def test_an_export_with_another_window_says_so(capsys):
     for window in (3, 1):
-        description = assets.describe(ToyRun().inference({"video.window": window}), ToyRun.settings)
+        description = assets.describe(ToyRun().inference({"video.window": window}), ToyRun.settings, Thresholds(0.5))
         assert (description["window"], description["trained_window"]) == (window, 3)
         notes.report_window(window, 3)
     assert capsys.readouterr().err.count("warning: this export has video.window=1, and the run has 3") == 1

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfdet.core.records import Box, Record
+from tfdet.core.thresholds import Thresholds
 from tfdet.metrics import best_threshold, score
 from tfdet.metrics.confusion import confusion
 from tfdet.metrics.matching import match
@@ -99,7 +100,7 @@ def test_confusion_counts_each_object_and_detection_once():
         Box("dog", cell(3), 0.7),
         Box("cat", cell(2), 0.1),
     )
-    counts = confusion([found.above(0.5) for found in match(labels, results)])
+    counts = confusion([found.above(Thresholds(0.5)) for found in match(labels, results)])
     assert counts == {("cat", "cat"): 1, ("cat", "dog"): 1, ("cat", None): 1, (None, "dog"): 1}
 
 

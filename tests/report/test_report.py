@@ -8,8 +8,10 @@ from PIL import Image
 
 from tests.videos import number_of, write_video
 from tfdet.core.records import Box, Clip, Record
+from tfdet.core.thresholds import Thresholds
+from tfdet.metrics.scores import scored
 from tfdet.metrics.voc import Curve
-from tfdet.report import charts, mistakes, render
+from tfdet.report import Heading, charts, mistakes, render
 
 A, B, C = (0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 50, 10)
 ODD = '<script>"$\\x$ & {{ 猫'
@@ -21,7 +23,7 @@ HISTORY = [
 
 
 def page_for(labels, results, classes):
-    return html.fromstring(render("run", {}, [], labels, results, classes, 0.5))
+    return html.fromstring(render(Heading("run", {}), scored(labels, results, classes), Thresholds(0.5)))
 
 
 def table(page, name):
@@ -41,7 +43,8 @@ def page(tmp_path_factory):
         Record("right", (64, 32), (Box("cat", A, 0.9), Box("cat", C, 0.1))),
         Record(ODD, (64, 32), (Box(ODD, B, 0.8), Box(ODD, A, 0.6))),
     ]
-    return html.fromstring(render(ODD, {ODD: ODD}, HISTORY, labels, results, ["cat", ODD, "unseen"], 0.5))
+    scores = scored(labels, results, ["cat", ODD, "unseen"])
+    return html.fromstring(render(Heading(ODD, {ODD: ODD}), scores, Thresholds(0.5), HISTORY))
 
 
 def test_scores_by_class(page):
@@ -61,7 +64,7 @@ def test_scores_by_size():
     # The first is under 32 pixels, and counts with the object that it found.
     found = Box("cat", (100, 0, 130, 30), 0.8), Box("dog", (0, 30, 40, 70), 0.9), Box("cat", small, 0.2)
     assert table(page_for(labels, [Record("a", (300, 99), found)], ["cat", "dog"]), "sizes")[1:] == [
-        ["under 8", "1", "1.000", "0.000", "0.000"],
+        ["under 8", "1", "1.000", "-", "0.000"],
         ["32 to 64", "2", "0.250", "0.500", "0.500"],
     ]
 

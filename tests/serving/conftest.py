@@ -15,7 +15,7 @@ def pets(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cars(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cars")
-    toys.save_detector(folder, ["bus", "car", "van"], threshold=0.125)
+    toys.save_detector(folder, ["bus", "car", "van"], threshold=0.5, thresholds={"bus": 0.125, "van": 0.125})
     return folder
 
 

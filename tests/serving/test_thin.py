@@ -172,6 +172,8 @@ def test_every_route_but_the_page_wants_the_token(strict, monkeypatch):
             connect(address)
         cars = tfdet.load(address.replace("/pets", "/cars"), headers=TOKEN)
         assert (cars.detect(IMAGE)[0].labels, cars.version) == (("van", "bus"), 4)
+    reply = strict.http.post(f"{strict.rest.replace('/pets', '/cars')}:detect", content=IMAGE).json()
+    assert [box["label"] for box in reply["boxes"]] == ["van", "bus"]  # The bus reaches only its own threshold.
     monkeypatch.setenv("TFDET_TOKEN", "sesame\n")
     assert tfdet.load(strict.grpc).classes == ("cat", "chien é")
 

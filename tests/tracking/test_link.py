@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tfdet import Detections
+from tfdet.core.thresholds import Thresholds
 from tfdet.tracking import offline
 from tfdet.tracking.mot import mot_lines
 from tfdet.tracking.online import Tracker
@@ -25,12 +26,12 @@ def frame(*rows):
     )
 
 
-def link(frames, threshold=0.5):
-    return offline.link(frames, threshold)
+def link(frames, threshold=0.5, **by_class):
+    return offline.link(frames, Thresholds(threshold, by_class))
 
 
-def online(frames, threshold=0.5):
-    return list(map(Tracker(threshold).update, frames))
+def online(frames, threshold=0.5, **by_class):
+    return list(map(Tracker(Thresholds(threshold, by_class)).update, frames))
 
 
 def tracked(found):
@@ -205,7 +206,7 @@ def test_online_an_object_keeps_its_id_while_its_class_changes():
 
 
 def test_two_streams_number_their_tracks_apart():
-    first, second = Tracker(0.5), Tracker(0.5)
+    first, second = Tracker(Thresholds(0.5)), Tracker(Thresholds(0.5))
     for _ in range(2):
         assert tracked(first.update(frame(("cat", 0, 0.9)))) == {1: ("cat", 0)}
         assert tracked(second.update(frame(("dog", 90, 0.9)))) == {1: ("dog", 90)}
@@ -222,3 +223,9 @@ def test_mot_text_counts_frames_and_pixels_from_one():
     (found,) = online([frame(("cat", 10.5, 30, 0.75), ("dog", 200, 0.1))])
     assert mot_lines(0, found) == "1,1,11.50,31.00,20.00,20.00,0.7500,-1,-1,-1\n"
     assert mot_lines(0, frame(("cat", 0, 0.9))) == ""
+
+
+@pytest.mark.parametrize("follow", [link, online])
+def test_each_class_needs_its_own_threshold_for_a_track(follow):
+    frames = [frame(("dog", 300, 0.7), ("cat", 50, 0.4)) for _ in range(8)]
+    assert [tracked(it) for it in follow(frames, cat=0.3, dog=0.8)] == [{1: ("cat", 50)}] * 8

@@ -18,11 +18,12 @@ from tfdet.core.arguments import Paths, as_path, as_paths, as_settings, naming_f
 from tfdet.core.backend import BUSIEST_TILE, Backend, Outputs, VideoBackend
 from tfdet.core.capacity import Capacity
 from tfdet.core.console import warn
-from tfdet.core.detections import Detections, from_outputs
+from tfdet.core.detections import Detections, from_outputs, reaching
 from tfdet.core.errors import Error
 from tfdet.core.image_inputs import Images, as_frames, as_images, check_is_still, is_video_file
 from tfdet.core.image_source import ImageSource
 from tfdet.core.images import ImageInput, Remark, encode, name_of
+from tfdet.core.thresholds import Thresholds
 
 if TYPE_CHECKING:
     from tfdet.models.detector import DetectionModel
@@ -61,6 +62,7 @@ class Detector:
         self._only = None if only is None else {name: index for index, name in enumerate(only)}
         self._warns = warns
         self._warned: set[str] = set()
+        self._fixed: Thresholds | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -69,8 +71,13 @@ class Detector:
 
     @property
     def threshold(self) -> float:
-        """The suggested score threshold: the one with the best F1 on the validation images."""
-        return self._backend.threshold
+        """The suggested score threshold: that with the best F1 on the validation images, or an export's own."""
+        return thresholds_of(self).default
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The suggested threshold of each class. Each is `threshold`, unless an export was given others."""
+        return thresholds_of(self).of_classes(self.classes)
 
     @property
     def is_video(self) -> bool:
@@ -94,7 +101,7 @@ class Detector:
 
         An image is a path, a file's bytes, an open file, a Pillow image, or a uint8 RGB array or tensor
         [height, width, 3]. Several are any iterable of them, or an array or tensor with one more axis.
-        Only detections that score at least `threshold` are returned; by default that is `self.threshold`.
+        Only detections that score at least `threshold` are returned; by default those are `self.thresholds`.
         A video model takes each image as a clip of one frame.
         """
         _check_threshold(threshold)
@@ -138,7 +145,7 @@ class Detector:
         elif link:
             from tfdet.tracking import offline
 
-            linking = partial(offline.link, threshold=float(threshold or self.threshold))
+            linking = partial(offline.link, thresholds=self._linking_at(threshold))
             found = _finishing(linking, self._with_features()._detect_clip(pictures, name))
         else:
             found = self._detect_clip(pictures, name)
@@ -157,13 +164,19 @@ class Detector:
         settings: Mapping[str, Any] | None = None,
         online: bool = False,
         link: bool = False,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
     ) -> dict[str, Any]:
         """Score it on labelled data, as `tfdet evaluate` does, and return the mapping that `--json` writes.
 
         Without a `split`, that is the validation one. `settings` may hold `data.*` and `seed`.
+        `min_precision` or `min_recall` adds an `operating_point`, whose `thresholds` can be given to `export`.
         """
         from tfdet.evaluate.job import evaluate_detector
+        from tfdet.metrics.operating import as_goal
 
+        _check_threshold(min_precision, "min_precision")
+        _check_threshold(min_recall, "min_recall")
         if not isinstance(split, str | None):
             raise Error(f'split must be a name such as "test", and is {split!r:.80}.')
         stored, _, named = self._source or (None, None, self._only is not None)
@@ -178,12 +191,19 @@ class Detector:
                 online=online,
                 link=link,
                 classes=self.classes if named else None,
+                goal=as_goal(min_precision, min_recall),
             )
 
-    def export(self, to: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> Path:
+    def export(
+        self,
+        to: str | os.PathLike[str],
+        *,
+        settings: Mapping[str, Any] | None = None,
+        threshold: float | Mapping[str, float] | None = None,
+    ) -> Path:
         """Publish `model` as the next version under `to`, as `tfdet export` does, and return that version's folder.
 
-        `settings` add to those that it was loaded with.
+        `settings` add to those that it was loaded with. `threshold` is what the export suggests, and may be by class.
         """
         model = self.model
         from tfdet.config import flatten
@@ -192,8 +212,11 @@ class Detector:
 
         assert self._source is not None
         stored, overrides, _ = self._source
+        for value in threshold.values() if isinstance(threshold, Mapping) else [threshold]:
+            _check_threshold(value)
         with naming_files():
-            return publish(InMemory(model, stored), as_path("to", to), flatten(overrides, as_settings(settings)))
+            layer = flatten(overrides, as_settings(settings))
+            return publish(InMemory(model, stored), as_path("to", to), layer, threshold)
 
     def _with_features(self) -> "Detector":
         twin = copy(self)
@@ -276,7 +299,7 @@ class Detector:
             busiest = int(outputs[BUSIEST_TILE][row]) if BUSIEST_TILE in outputs else None
         except (LookupError, TypeError, ValueError) as error:
             raise Error(f"The model's reply is not that of a tfdet export: {error!r}.") from error
-        capacity, objects = getattr(self._backend, "capacity", Capacity()), len(found.above(self.threshold))
+        capacity, objects = getattr(self._backend, "capacity", Capacity()), len(self._keep(found, None))
         for kind, message in capacity.warnings(size, objects, len(outputs["scores"][row]), busiest):
             self._warn_once(kind, message)
         if self._only is None:
@@ -289,8 +312,26 @@ class Detector:
             self._warned.add(kind)
             warn(message)
 
+    def _linking_at(self, threshold: float | None) -> Thresholds:
+        """At 0 every box is kept, but not every box should be a track."""
+        return thresholds_of(self, threshold or None)
+
     def _keep(self, found: Detections, threshold: float | None) -> Detections:
-        return found.above(self.threshold if threshold is None else float(threshold))
+        return reaching(found, thresholds_of(self, threshold))
+
+
+def thresholds_of(detector: Detector, given: float | None = None) -> Thresholds:
+    """Those that a call with this `threshold` argument applies."""
+    if given is not None:
+        return Thresholds(float(given))
+    return detector._fixed or Thresholds(detector._backend.threshold, getattr(detector._backend, "thresholds", {}))
+
+
+def with_thresholds(detector: Detector, thresholds: Thresholds) -> Detector:
+    """A twin that suggests these."""
+    twin = copy(detector)
+    twin._fixed = thresholds
+    return twin
 
 
 def detect_each(
@@ -334,10 +375,10 @@ def _finishing(stage: Callable[[Iterator[T]], Iterable[Detections]], items: Iter
         raise errors[0]
 
 
-def _check_threshold(threshold: Any) -> None:
+def _check_threshold(threshold: Any, name: str = "The threshold") -> None:
     try:
         valid = threshold is None or (bool(0 <= threshold <= 1) and not getattr(threshold, "shape", ()))
     except (TypeError, ValueError, RuntimeError):
         valid = False
     if not valid:
-        raise Error(f"The threshold must be from 0 to 1, not {threshold!r:.60}.")
+        raise Error(f"{name} must be from 0 to 1, not {threshold!r:.60}.")

@@ -24,7 +24,7 @@ class Stream:
         if link:
             from tfdet.tracking.online import Tracker
 
-            self._tracker = Tracker(float(threshold or detector.threshold))
+            self._tracker = Tracker(detector._linking_at(threshold))
 
     def forget_frames(self) -> None:
         """A video model begins afresh, on the version that is served now. The tracks go on."""
@@ -36,7 +36,7 @@ class Stream:
         """One `Detections` for each of the clip's next frames. A call that fails leaves the stream as it was."""
         found = self._detect(frames)
         if self._tracker is not None:
-            self._tracker.threshold = float(self._threshold or self._detector.threshold)  # It follows the version.
+            self._tracker.thresholds = self._detector._linking_at(self._threshold)  # They follow the version.
             found = [self._tracker.update(each) for each in found]
         return [self._detector._keep(each, self._threshold) for each in found]
 

@@ -18,6 +18,7 @@ from tfdet.core.chunking import Limits
 from tfdet.core.errors import Error
 from tfdet.core.pixel_limits import USUAL_PIXELS
 from tfdet.core.refusals import reason
+from tfdet.core.thresholds import Thresholds
 
 T = TypeVar("T")
 Inputs = Mapping[str, Sequence[bytes]]
@@ -64,7 +65,7 @@ class Connection(Protocol):
 
 class Description(NamedTuple):
     classes: tuple[str, ...]
-    threshold: float
+    thresholds: Thresholds
     limits: Limits | None  # None for an image model
     read_at: float
     capacity: Capacity
@@ -115,10 +116,10 @@ class Caller:
             if facts["format"] > FORMAT or facts["kind"] not in ("image", "video"):
                 raise Unreachable(f"{self.address} was exported by a newer tfdet. Upgrade tfdet to call it.")
             limits = Limits.read(facts) if facts["kind"] == "video" else None
-            classes, threshold = tuple(facts["classes"]), float(facts["threshold"])
+            classes, thresholds = tuple(facts["classes"]), Thresholds.read(facts)
             capacity, has_features = Capacity.read(facts), bool(facts.get(FEATURES))
             max_pixels = int(facts.get("max_pixels", USUAL_PIXELS))
-            return Description(classes, threshold, limits, time.monotonic(), capacity, has_features, max_pixels)
+            return Description(classes, thresholds, limits, time.monotonic(), capacity, has_features, max_pixels)
         except (LookupError, TypeError, ValueError):
             raise self.foreign("its description cannot be read") from None
 

@@ -1,7 +1,7 @@
 """A served model as a backend. An image model follows the served version, and a clip stays on one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from tfdet.client.caller import VERSION_LIFE, Caller, Description, Inputs
@@ -28,7 +28,11 @@ class _Served(SignatureCaller):
 
     @property
     def threshold(self) -> float:
-        return self._description.threshold
+        return self._description.thresholds.default
+
+    @property
+    def thresholds(self) -> Mapping[str, float]:
+        return self._description.thresholds.by_class
 
     @property
     def capacity(self) -> Capacity:

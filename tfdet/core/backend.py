@@ -1,9 +1,9 @@
 """What a run, an export and a served model have in common. `tfdet.Detector` wraps either kind of backend.
 
 Files are JPEG, PNG, BMP, GIF or WebP, and outputs are those of `serving_default`. A refusal raises `Error`.
-A backend may also have a `capacity`, its Keras `model`, `remote` if files should be sent compactly, `at_once` if
-`predict` is quicker on that many files, and `with_features`, which gives
-a backend whose outputs include `FEATURES` if the model has any.
+A backend may also have a `capacity`, its Keras `model`, `thresholds` by class, `remote` if files should be sent
+compactly, `at_once` if `predict` is quicker on that many files, and `with_features`, which gives a backend whose
+outputs include `FEATURES` if the model has any.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

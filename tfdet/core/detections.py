@@ -4,7 +4,6 @@ import io
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, overload
 
@@ -14,9 +13,11 @@ from PIL import Image
 
 from tfdet.core.backend import FEATURES
 from tfdet.core.errors import Error
+from tfdet.core.extras import optional
 from tfdet.core.image_source import ImageSource
 from tfdet.core.images import ImageInput, encode, open_upright
 from tfdet.core.records import Box, Record
+from tfdet.core.thresholds import Thresholds
 
 _NOTEBOOK_SIDE = 800
 
@@ -84,9 +85,9 @@ class Detections:
         counts = ", ".join(f"{count} {label}" for label, count in Counter(self.labels).most_common())
         return "<Detections in {}x{}: {}>".format(*self.size, counts or "nothing")
 
-    def above(self, threshold: float) -> "Detections":
-        """Those that score at least `threshold`."""
-        return self[self.scores >= threshold]
+    def above(self, threshold: float | Mapping[str, float]) -> "Detections":
+        """Those that score at least `threshold`, which may be by class. A class that it leaves out is kept whole."""
+        return reaching(self, Thresholds(0, threshold) if isinstance(threshold, Mapping) else Thresholds(threshold))
 
     def draw(self, image: ImageInput | None = None) -> Image.Image:
         """A new Pillow image with the boxes on it. `image`, of any scale, defaults to the one that was detected in."""
@@ -118,11 +119,11 @@ class Detections:
         """A `pandas.DataFrame` with a row for each object: label, class_id, score, x0, y0, x1, y1 and any track."""
         columns = {"label": np.array(self.labels, object), "class_id": self.class_ids, "score": self.scores}
         columns |= dict(zip(("x0", "y0", "x1", "y1"), self.boxes.T, strict=True))
-        return _optional("pandas").DataFrame(columns if self.tracks is None else columns | {"track": self.tracks})
+        return optional("pandas").DataFrame(columns if self.tracks is None else columns | {"track": self.tracks})
 
     def to_supervision(self) -> Any:
         """A `supervision.Detections`, with the labels as its `class_name` data."""
-        return _optional("supervision").Detections(
+        return optional("supervision").Detections(
             xyxy=self.boxes.copy(),
             confidence=self.scores.copy(),
             class_id=self.class_ids.astype(int),
@@ -141,11 +142,8 @@ class Detections:
         return file.getvalue()
 
 
-def _optional(package: str) -> Any:
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise Error(f"This needs {package}, which tfdet does not install. Run `pip install {package}`.") from error
+def reaching(detections: Detections, thresholds: Thresholds) -> Detections:
+    return detections[detections.scores >= thresholds.of_boxes(detections.labels)]
 
 
 def features_of(detections: Detections) -> NDArray[np.float32] | None:

@@ -17,8 +17,8 @@ from tfdet.core.files import read_json, writing_text
 from tfdet.core.records import Box, Problem, Record
 
 FORMAT = 1
-MODEL_THRESHOLD = "model_threshold"
-"""A key of what `predict` writes: the threshold that the model suggests, whichever was used."""
+OF_MODEL = "model_"
+"""Before `threshold` and `thresholds` in what `predict` writes: those that the model suggests, whichever were used."""
 _START = f'{{"format": {FORMAT}, "classes": '
 
 

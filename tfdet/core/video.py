@@ -119,11 +119,18 @@ def clip_frames(clip: Clip) -> Iterator[Path | NDArray[np.uint8]]:
     return _pixels(clip.path, clip.frames)
 
 
+def is_in_video_file(record: Record) -> bool:
+    """Whether it is a frame that has no file of its own."""
+    if record.frame is None or record.path is None:
+        return False
+    return record.clip.files is None if record.clip else is_video(record.path)
+
+
 def open_record(record: Record) -> Image.Image:
     """The upright RGB picture of an image or a frame."""
     if record.path is None:
         raise Error(f"The picture of {record.image} is missing.")
-    if record.frame is None or not (record.clip.files is None if record.clip else is_video(record.path)):
+    if record.frame is None or not is_in_video_file(record):
         return open_upright(record.path)
     (pixels,) = _pixels(record.path, range(record.frame, record.frame + 1))
     return Image.fromarray(pixels)

@@ -1,4 +1,4 @@
-"""`tfdet data check` and `tfdet data demo`."""
+"""`tfdet data check`, `audit`, `convert` and `demo`."""
 
 import argparse
 import sys
@@ -16,7 +16,7 @@ _ENOUGH = 2000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = command.new_parser("data", "Check a data set, or generate one.")
+    parser = command.new_parser("data", "Check a data set, find mistakes in its labels, convert it, or generate one.")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     check = actions.add_parser(
         "check", help="report what was read, repaired and skipped", epilog=parser.epilog, allow_abbrev=False
@@ -26,6 +26,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     check.add_argument("--draw", type=Path, metavar="DIR", help="draw the labels on copies of some images, here")
     check.add_argument("--sample", type=int, default=100, metavar="N", help="how many to draw (default: 100)")
     check.set_defaults(work=_check)
+    audit = actions.add_parser(
+        "audit", help="rank likely mistakes in the labels, with a model", epilog=parser.epilog, allow_abbrev=False
+    )
+    audit.add_argument("model", metavar="MODEL", help="any that `evaluate` takes, or a .json file of detections")
+    audit.add_argument("--data", nargs="+", action="extend", type=Path, required=True, metavar="PATH")
+    audit.add_argument("--split", default="all", metavar="S", help="the split to look at (default: all images)")
+    audit.add_argument("--json", type=Path, metavar="FILE", help="write every suspect here")
+    audit.add_argument("--report", type=Path, metavar="FILE", help="write an HTML page with pictures of the first 100")
+    audit.set_defaults(work=_audit)
+    convert = actions.add_parser(
+        "convert", help="write labels or results in another format", epilog=parser.epilog, allow_abbrev=False
+    )
+    convert.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="labels, or results and their images")
+    convert.add_argument("--format", required=True, choices=("coco", "yolo", "voc", "label-studio"))
+    convert.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    convert.set_defaults(work=_convert)
     demo = actions.add_parser("demo", help="write a generated data set")
     demo.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     demo.add_argument("--video", action="store_true", help="clips in ImageNet VID layout, not images in VOC layout")
@@ -84,6 +100,31 @@ def _doubts(records: Sequence[Record], overrides: dict[str, Any]) -> list[Proble
         chosen = adapt(given, full[:: len(full) // _ENOUGH + 1]) if config.resolve(given).adapt else {}
         found += uncovered_objects(full, config.resolve(given, chosen))
     return found
+
+
+def _audit(arguments: argparse.Namespace) -> None:
+    from tfdet.config import parse_overrides
+    from tfdet.evaluate.audit import audit
+    from tfdet.evaluate.labels import Request
+
+    request = Request(arguments.data, arguments.split, parse_overrides(arguments.overrides))
+    audit(arguments.model, request, arguments.json, arguments.report)
+
+
+def _convert(arguments: argparse.Namespace) -> None:
+    from tfdet import config
+    from tfdet.data.checks.summary import summarise
+    from tfdet.data.reading import read
+    from tfdet.data.writers import check_target, convert
+
+    overrides = config.parse_overrides(arguments.overrides)
+    if set(overrides) - {"data.encoding", "data.stored_pixels"}:
+        raise Error("The only settings that `data convert` takes are data.encoding and data.stored_pixels.")
+    settings = config.resolve(overrides).data
+    check_target(arguments.out)
+    dataset = read(arguments.paths, settings.encoding, stored_pixels=settings.stored_pixels)
+    summarise(dataset)
+    convert(dataset, arguments.format, arguments.out)
 
 
 def _demo(arguments: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfdet.core import class_flag, command
 from tfdet.core.errors import Error
+from tfdet.core.thresholds import fraction, number_or_file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +28,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser, "score only these, which is also what owlvit looks for (default: the data's classes)", _is_model
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write every score to this file")
+    parser.add_argument("--report", metavar="FILE", type=Path, help="write an HTML report, with the worst images")
+    parser.add_argument(
+        "--threshold",
+        metavar="T",
+        type=number_or_file,
+        help="for precision and recall: a score, or an earlier --json with chosen ones (default: the model's)",
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--min-precision", metavar="P", type=fraction, help="choose each class's threshold to give this precision")
+    add("--min-recall", metavar="R", type=fraction, help="or this recall")
+    parser.add_argument(
+        "--against",
+        metavar="OTHER",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="models or .json files of detections to compare it with, on the same images",
+    )
     parser.add_argument("--online", action="store_true", help="let a video model see only earlier frames")
     parser.add_argument("--link", action="store_true", help="link boxes across frames and rescore them first")
     parser.add_argument(
@@ -39,8 +58,11 @@ def _work(arguments: argparse.Namespace) -> None:
     from tfdet.config import parse_overrides
     from tfdet.core.files import write_json
     from tfdet.core.outputs import check_output_file, show
-    from tfdet.evaluate.job import Request, evaluate_file, evaluate_model
+    from tfdet.evaluate.job import Questions, evaluate
+    from tfdet.evaluate.labels import Request
+    from tfdet.evaluate.sources import as_source
     from tfdet.evaluate.table import score_table
+    from tfdet.metrics.operating import as_goal
     from tfdet.metrics.scores import is_written_scores
 
     overrides = parse_overrides(arguments.overrides)
@@ -49,16 +71,20 @@ def _work(arguments: argparse.Namespace) -> None:
             raise Error("Give a MODEL to score, or --detections FILE.")
         arguments.model = arguments.data.pop()  # In `--data PATH MODEL`, --data has taken both.
     paths = [Path(path) for path in arguments.data]
+    source, others = arguments.detections or as_source(arguments.model), list(map(as_source, arguments.against))
+    given = (source, *others, arguments.motion_iou, arguments.threshold, *paths)
+    inputs = [path for path in given if isinstance(path, Path)]
     if arguments.json:
-        inputs = filter(None, [arguments.detections, arguments.motion_iou, *paths])
         arguments.json = check_output_file(arguments.json, "--json", is_written_scores, inputs)
+    if arguments.report:
+        from tfdet.report import check_report_file
+
+        arguments.report = check_report_file(arguments.report, arguments.json, inputs)
     request = Request(
         paths, arguments.split, overrides, arguments.online, arguments.link, arguments.motion_iou, arguments.classes
     )
-    if arguments.detections:
-        scores = evaluate_file(arguments.detections, request)
-    else:
-        scores = evaluate_model(arguments.model, request)
+    goal = as_goal(arguments.min_precision, arguments.min_recall)
+    scores = evaluate(source, request, Questions(arguments.threshold, goal, others, arguments.report))
     if arguments.json:
         write_json(arguments.json, scores)
     show(score_table(scores))

@@ -1,32 +1,19 @@
 """Linking the frames in a file of detections, as `--link` does a model's."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tfdet.core.console import say
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
 from tfdet.core.records import Record
-from tfdet.core.results import MODEL_THRESHOLD
+from tfdet.core.thresholds import Thresholds
 from tfdet.data.splits.cuts import by_video
-from tfdet.metrics.threshold import FALLBACK_THRESHOLD
 from tfdet.tracking.offline import link
 from tfdet.tracking.online import Tracker
-
-Linker = Callable[[Iterable[Detections]], Iterable[Detections]]
-
-
-def linker(threshold: Any, file: Path, online: bool) -> Linker:
-    """`threshold` is what the file says suits its scores, if anything. It may hold far weaker boxes too."""
-    if not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
-        threshold = FALLBACK_THRESHOLD
-        say(f'{file} has no "{MODEL_THRESHOLD}", so a track needs a score of {threshold}.')
-    return lambda frames: map(Tracker(threshold).update, frames) if online else link(frames, threshold)
 
 
 def link_pairs(
@@ -35,7 +22,8 @@ def link_pairs(
     results: Sequence[Record],
     classes: Sequence[str],
     file: Path,
-    linking: Linker,
+    thresholds: Thresholds,
+    online: bool,
 ) -> dict[str, Record]:
     """`pairs`, which has each label's result by name, after linking.
 
@@ -55,7 +43,9 @@ def link_pairs(
             others = {it.frame + shift: it for it in videos[first.video] if it.frame is not None}
             frames = {number: it for number, it in others.items() if clip is None or number in clip.frames} | frames
         ordered = [frames[number] for number in sorted(frames)]
-        for result, found in zip(ordered, linking(_detections(it, class_ids, file) for it in ordered), strict=True):
+        given = (_detections(result, class_ids, file) for result in ordered)
+        tracked = map(Tracker(thresholds).update, given) if online else link(given, thresholds)
+        for result, found in zip(ordered, tracked, strict=True):
             linked[result.image] = replace(result, boxes=tuple(found))
     return {name: linked.get(result.image, result) for name, result in pairs.items()}
 

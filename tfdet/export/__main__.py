@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfdet.core import class_flag, command
 from tfdet.core.errors import Error
+from tfdet.core.thresholds import number_or_file
 from tfdet.core.words import some
 
 
@@ -28,6 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--data", metavar="PATH", type=Path, nargs="+", action="extend", help="labelled data for --int8"
     )
+    parser.add_argument(
+        "--threshold",
+        metavar="T",
+        type=number_or_file,
+        help="what the export suggests: a score, or a file from `evaluate --json` with one for each class",
+    )
     class_flag.add_flag(parser, "what owlvit looks for (default: COCO's 80); of any other model, the classes to keep")
     return command.run(parser, argv, _export)
 
@@ -47,15 +54,16 @@ def _export(arguments: argparse.Namespace) -> None:
         from tfdet.export.portable import write_onnx
 
         to = arguments.to or Path(f"{default_destination(source)}.onnx")
-        print(write_onnx(pretrained.open_model(source, arguments.classes), to, overrides, arguments.data or ()))
+        run = pretrained.open_model(source, arguments.classes)
+        print(write_onnx(run, to, overrides, arguments.data or (), arguments.threshold))
     elif is_run(source) or not is_export(source):
         to = arguments.to or default_destination(source)
-        print(publish(pretrained.open_model(source, arguments.classes), to, overrides))
+        print(publish(pretrained.open_model(source, arguments.classes), to, overrides, arguments.threshold))
     elif not is_version(source):
         known = some([str(folder) for folder in reversed(version_folders(source).values())])
         raise Error(f"{source} is an export already. To publish one of its versions again, name it: {known}.")
-    elif overrides or arguments.classes:
-        raise Error(f"{next(iter(overrides), '--classes')} is fixed in {source}. Export the run again with it.")
+    elif fixed := [*overrides, *(f"--{it}" for it in ("classes", "threshold") if vars(arguments)[it] is not None)]:
+        raise Error(f"{fixed[0]} is fixed in {source}. Export the run again with it.")
     else:
         print(republish(source, arguments.to))
 

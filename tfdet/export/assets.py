@@ -11,6 +11,7 @@ from tfdet.config import Settings, to_yaml
 from tfdet.core.backend import FEATURES
 from tfdet.core.chunking import Limits
 from tfdet.core.files import write_json, write_text
+from tfdet.core.thresholds import Thresholds
 from tfdet.models.convolutions import WinogradConv
 from tfdet.models.detector import DetectionModel
 from tfdet.models.weights import walk
@@ -19,13 +20,13 @@ from tfdet.pipeline.video import VideoInference
 from tfdet.runs.exports import DESCRIPTION_FILE, FORMAT
 
 
-def describe(inference: Inference | VideoInference, trained: Settings) -> dict[str, Any]:
+def describe(inference: Inference | VideoInference, trained: Settings, thresholds: Thresholds) -> dict[str, Any]:
     sizing, detect = inference.settings.input, inference.settings.detect
     description = {
         "format": FORMAT,
         "kind": "image",
         "classes": list(inference.classes),
-        "threshold": inference.threshold,
+        **thresholds.as_json(inference.classes),
         "score_floor": detect.score_floor,
         "max_detections": detect.max_merged if sizing.tile else detect.max_detections,
         "tile": sizing.tile_side,

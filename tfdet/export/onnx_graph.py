@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfdet.core.errors import Error
-from tfdet.core.extras import from_extra
+from tfdet.core.extras import optional
+from tfdet.core.thresholds import Thresholds
 from tfdet.export.assets import describe
 from tfdet.models.detector import by_name
 from tfdet.models.structures import Images
@@ -19,7 +20,7 @@ _OPSET = 17
 _PREPROCESSING = {"min_size", "max_size", "rounding", "antialias", "autocontrast"}
 
 
-def converted(inference: Inference, producer: str) -> bytes:
+def converted(inference: Inference, producer: str, thresholds: Thresholds) -> bytes:
     model, sizing = inference.model, inference.settings.input
     side = sizing.min_size if sizing.rounding == "owlvit" else None
     signature = [tf.TensorSpec([1, 3, side, side], name=INPUT)]
@@ -30,7 +31,7 @@ def converted(inference: Inference, producer: str) -> bytes:
         with portably():
             return by_name(model.detect(Images(pixels, tf.shape(pixels)[None, 1:3])))
 
-    tf2onnx = from_extra("tf2onnx", "onnx")
+    tf2onnx = optional("tf2onnx", "onnx")
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     graph, _ = tf2onnx.convert.from_function(detect, signature, opset=_OPSET)
     if foreign := sorted(
@@ -42,7 +43,7 @@ def converted(inference: Inference, producer: str) -> bytes:
         if node.op_type == "Loop":
             _free_invariants(node)
     graph.graph.output.sort(key=lambda output: OUTPUTS.index(output.name))
-    facts = describe(inference, inference.settings)
+    facts = describe(inference, inference.settings, thresholds)
     facts |= {"format": FORMAT, "preprocessing": sizing.model_dump(include=_PREPROCESSING)}
     for key in KEYS:
         graph.metadata_props.add(key=key, value=json.dumps(facts[key]))

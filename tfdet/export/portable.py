@@ -9,10 +9,12 @@ from tfdet.api.loading import model_settings
 from tfdet.config import Settings, as_layer, flatten, resolve
 from tfdet.core.console import say
 from tfdet.core.errors import Error
-from tfdet.core.extras import from_extra
+from tfdet.core.extras import optional
 from tfdet.core.files import replacing
 from tfdet.core.outputs import check_output_file
+from tfdet.core.thresholds import Given, Thresholds
 from tfdet.export import int8
+from tfdet.export.publishing import suggested
 from tfdet.runs import StoredModel
 from tfdet.runs.onnx_file import OnnxModel
 
@@ -22,13 +24,20 @@ if TYPE_CHECKING:
 PRODUCER = "tfdet"
 
 
-def write_onnx(run: StoredModel, to: Path, overrides: Mapping[str, Any], calibration: Sequence[Path] = ()) -> Path:
+def write_onnx(
+    run: StoredModel,
+    to: Path,
+    overrides: Mapping[str, Any],
+    calibration: Sequence[Path] = (),
+    threshold: Given | None = None,
+) -> Path:
     """With `calibration`, which is labelled data, the convolutions are in int8."""
     settings = resolve(as_layer(run.settings), overrides)
     _check(settings, flatten(overrides), to)
     to = check_output_file(to, "--to", _is_own)
     for module in ("onnxruntime", "onnx"):
-        from_extra(module, "onnx")
+        optional(module, "onnx")
+    thresholds = suggested(run, threshold)
     material = int8.read(calibration, settings, run) if calibration else None
     plain = {"precision": "float32"} | ({"convolution": "direct"} if settings.model.is_rcnn else {})
     inference: Any = run.inference(model_settings(overrides) | plain)
@@ -37,7 +46,7 @@ def write_onnx(run: StoredModel, to: Path, overrides: Mapping[str, Any], calibra
     say(f"Exporting {run.path} as ONNX")
     with tempfile.TemporaryDirectory() as folder, replacing(to) as draft:
         exact = draft if material is None else Path(folder, "exact.onnx")
-        exact.write_bytes(converted(inference, PRODUCER))
+        exact.write_bytes(converted(inference, PRODUCER, thresholds))
         compared = _compare(exact, inference, Path(folder))
         say(f"In ONNX Runtime, it agrees with the run on {compared} detections in generated images")
         if material is not None:
@@ -79,5 +88,5 @@ def _compare(file: Path, inference: "Inference", folder: Path) -> int:
         if compared := agreeing(file, inference.settings.detect.score_floor + check.ONNX.score):
             return compared
         # Two empty answers would agree whatever was wrong, so the same graph is made again without its floor.
-        (folder / "unfloored.onnx").write_bytes(converted(inference, PRODUCER))
+        (folder / "unfloored.onnx").write_bytes(converted(inference, PRODUCER, Thresholds(0)))
         return agreeing(folder / "unfloored.onnx", 0) or check.found_nothing()

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from tfdet import runtime
 from tfdet.core.files import copy_whole
+from tfdet.core.thresholds import Given, Thresholds
 
 if TYPE_CHECKING:
     from tfdet.runs import StoredModel
 
 
-def publish(run: "StoredModel", to: Path, overrides: Mapping[str, Any] | None = None) -> Path:
+def publish(
+    run: "StoredModel", to: Path, overrides: Mapping[str, Any] | None = None, threshold: Given | None = None
+) -> Path:
     """Write, load and check a version of `run`, then give it the next number under `to`. Returns its folder."""
     from tfdet.config import flatten
     from tfdet.core.console import say
@@ -22,14 +25,16 @@ def publish(run: "StoredModel", to: Path, overrides: Mapping[str, Any] | None = 
     # The server's hardware is unknown, so `auto` has nothing to go by.
     if layer.get("precision", "auto") == "auto":
         layer["precision"] = "float32"
+    thresholds = suggested(run, threshold)
     with next_version(to) as draft:
         inference = run.inference(layer)
+        inference.model.threshold = thresholds.default  # Tiles count their detections by it.
         from tfdet.export import assets, check, graph, notes, warm_up
         from tfdet.pipeline.video import VideoInference
         from tfdet.runs.servable import Servable
 
         category_ids = run.category_ids or tuple(range(1, len(run.classes) + 1))
-        description = assets.describe(inference, run.settings)
+        description = assets.describe(inference, run.settings, thresholds)
         tuned = ", tuned for a CPU (for a GPU, give convolution=direct)" * (description["convolution"] == "winograd")
         say(f"Exporting {run.path} in {inference.settings.precision}{tuned}")
         graph.write_graph(draft.folder, inference, category_ids, description)
@@ -48,6 +53,15 @@ def publish(run: "StoredModel", to: Path, overrides: Mapping[str, Any] | None = 
             notes.report_state(len(replies["stream"]["state_bytes"][0]), samples[0], inference.settings)
             notes.report_window(description["window"], description["trained_window"])
     return draft.folder
+
+
+def suggested(run: "StoredModel", given: Given | None) -> Thresholds:
+    from tfdet.core.console import say
+
+    thresholds = Thresholds(run.threshold).changed_to(given, run.classes)
+    if given is not None:
+        say(f"The export suggests {thresholds.words(run.classes)}.")
+    return thresholds
 
 
 def republish(version: Path, to: Path | None = None) -> Path:

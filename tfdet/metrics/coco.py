@@ -20,9 +20,18 @@ KEYS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs"
 _AT_75 = 5  # The IoU thresholds are 0.5, 0.55, ..., 0.95.
 
 
+class Ranked(NamedTuple):
+    """A class's detections, best first, judged against objects of any area. Images go by their place in `matches`."""
+
+    outcomes: NDArray[np.int8]  # [N, T]
+    images: NDArray[np.intp]  # [N]
+    object_images: NDArray[np.intp]  # one for each object to be found
+
+
 class CocoScores(NamedTuple):
     per_class: dict[str, dict[str, float | None]]
     limit: int  # at most this many detections of a class in an image were scored
+    ranked: dict[str, Ranked]
 
 
 def coco_scores(matches: Sequence[ImageMatch], classes: Sequence[str]) -> CocoScores:
@@ -34,13 +43,15 @@ def coco_scores(matches: Sequence[ImageMatch], classes: Sequence[str]) -> CocoSc
     limit = STANDARD_LIMIT
     if _most_of_a_class(image.labels for image in matches) > STANDARD_LIMIT:
         limit = max(limit, _most_of_a_class(image.detections for image in matches))
-    objects = defaultdict(list)
-    for label in (label for image in matches for label in image.labels if not label.crowd):
-        objects[label.label].append(label)
+    objects, object_images = defaultdict(list), defaultdict(list)
+    for place, image in enumerate(matches):
+        for label in (label for label in image.labels if not label.crowd):
+            objects[label.label].append(label)
+            object_images[label.label].append(place)
 
     per_class: dict[str, dict[str, float | None]] = {name: dict.fromkeys(KEYS) for name in classes}
     if not objects:
-        return CocoScores(per_class, limit)
+        return CocoScores(per_class, limit, {})
     rows_of_class: dict[str, list[int]] = {name: [] for name in objects}
     scores: list[float] = []
     ranks, outcomes = [], []
@@ -52,10 +63,13 @@ def coco_scores(matches: Sequence[ImageMatch], classes: Sequence[str]) -> CocoSc
             scores.append(box.score or 0.0)
             ranks.append(rank)
     all_outcomes, all_ranks = np.concatenate(outcomes), np.array(ranks)
+    images, ranked = np.repeat(np.arange(len(matches)), list(map(len, outcomes))), {}
     for name, rows in rows_of_class.items():
         rows.sort(key=lambda row: -scores[row])  # Stable, so that ties fall as they do in pycocotools.
-        per_class[name] = _class_scores(all_outcomes[rows], all_ranks[rows], in_area_ranges(objects[name]).sum(axis=0))
-    return CocoScores(per_class, limit)
+        counted = in_area_ranges(objects[name])
+        per_class[name] = _class_scores(all_outcomes[rows], all_ranks[rows], counted.sum(axis=0))
+        ranked[name] = Ranked(all_outcomes[rows, 0], images[rows], np.array(object_images[name])[counted[:, 0]])
+    return CocoScores(per_class, limit, ranked)
 
 
 def _most_of_a_class(images: Iterable[Sequence[Box]]) -> int:
@@ -73,6 +87,14 @@ def _best_of_each_class(detections: Sequence[Box], classes: Collection[str], lim
     return kept
 
 
+def average_precision(true: NDArray, false: NDArray, objects: NDArray | int) -> NDArray[np.float64]:
+    """From the numbers of true and false detections down to each row, [rows, ...] -> [...]."""
+    envelope = np.maximum.accumulate((true / np.maximum(true + false, 1))[::-1])[::-1]
+    # AP is the mean of the envelope at 101 recall levels, so a row counts once for each level that it first reaches.
+    reached = np.searchsorted(PARAMS.recThrs, true / objects, side="right")
+    return (np.diff(reached, axis=0, prepend=0) * envelope).sum(axis=0) / len(PARAMS.recThrs)
+
+
 def _class_scores(outcomes: NDArray[np.int8], ranks: NDArray[np.intp], objects: NDArray) -> dict[str, float | None]:
     """outcomes [N, A, T] with the best detection first, ranks [N], and the number of objects in each range [A]."""
     # Precision peaks only at a true detection, so the other rows are dropped once the false ones are counted.
@@ -80,11 +102,8 @@ def _class_scores(outcomes: NDArray[np.int8], ranks: NDArray[np.intp], objects: 
     rows = is_true.any(axis=(1, 2))
     false = np.cumsum(outcomes == Outcome.FALSE, axis=0, dtype=np.int32)[rows]
     true = np.cumsum(is_true[rows], axis=0)
-    envelope = np.maximum.accumulate((true / np.maximum(true + false, 1))[::-1])[::-1]
-    # AP is the mean of the envelope at 101 recall levels, so a row counts once for each level that it first reaches.
     wanted = np.where(objects, objects, np.nan)[:, None]
-    reached = np.searchsorted(PARAMS.recThrs, true / wanted, side="right")
-    ap = (np.diff(reached, axis=0, prepend=0) * envelope).sum(axis=0) / len(PARAMS.recThrs)
+    ap = average_precision(true, false, wanted)
     ap[objects == 0] = np.nan
     recall = is_true.sum(axis=0) / wanted
     limited = [(is_true[ranks < most, 0].sum(axis=0) / wanted[0]).mean() for most in (1, 10, STANDARD_LIMIT)]

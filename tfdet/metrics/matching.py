@@ -5,12 +5,14 @@ D is the number of detections in an image, and G the number of its labels.
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfdet.core.records import Box, Record
+from tfdet.core.thresholds import Thresholds
 from tfdet.metrics.overlap import inside, iou
 
 MIN_IOU = 0.5
@@ -35,12 +37,11 @@ class ImageMatch(NamedTuple):
     def labels(self) -> tuple[Box, ...]:
         return self.record.boxes or ()
 
-    def above(self, threshold: float) -> "ImageMatch":
-        """The match of only those that score at least `threshold`: no outcome depends on a weaker detection."""
-        count = int(np.count_nonzero(self.scores >= threshold))
-        return ImageMatch(
-            self.record, self.detections[:count], self.scores[:count], self.outcomes[:count], self.targets[:count]
-        )
+    def above(self, thresholds: Thresholds) -> "ImageMatch":
+        """The match of only those that reach them. No outcome depends on a weaker detection, or on another class."""
+        kept = self.scores.astype(np.float32) >= thresholds.of_boxes(box.label for box in self.detections)
+        detections = tuple(compress(self.detections, kept))
+        return ImageMatch(self.record, detections, self.scores[kept], self.outcomes[kept], self.targets[kept])
 
     def false_detections(self) -> list[Box]:
         return [self.detections[index] for index in np.flatnonzero(self.outcomes == Outcome.FALSE)]

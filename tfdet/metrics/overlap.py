@@ -26,4 +26,4 @@ def _shared(first: Floats, second: Floats) -> Floats:
 
 
 def _share(part: Floats, whole: Floats) -> Floats:
-    return np.divide(part, whole, out=np.zeros_like(part), where=part > 0)
+    return np.divide(part, whole, out=np.zeros(np.shape(part)), where=part > 0)

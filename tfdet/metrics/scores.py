@@ -4,17 +4,30 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from tfdet.core.records import Record
 from tfdet.metrics import coco, vid
-from tfdet.metrics.matching import is_required, match
+from tfdet.metrics.matching import ImageMatch, is_required, match
 from tfdet.metrics.sample import Sample
 from tfdet.metrics.voc import all_point_ap, class_curves, eleven_point_ap
 
 KEYS = (*coco.KEYS, "voc07", "voc12")
 # Those that a table for people has room for.
 TABLE_KEYS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR100", "voc07", "voc12")
+
+
+class Scored(NamedTuple):
+    """What `score` gives, and what it was counted from."""
+
+    scores: dict[str, Any]
+    matches: list[ImageMatch]
+    ranked: dict[str, coco.Ranked]
+
+    @property
+    def classes(self) -> list[str]:
+        """The model's, and then any others that the labels have."""
+        return list(self.scores["per_class"])
 
 
 def score(labels: Sequence[Record], results: Iterable[Record], classes: Sequence[str]) -> dict[str, Any]:
@@ -24,6 +37,10 @@ def score(labels: Sequence[Record], results: Iterable[Record], classes: Sequence
     Unlabelled images are left out, and a labelled image without a result counts as one with no detections.
     Frames add `vid` at both levels. `results` are read once, so they need not all be in memory.
     """
+    return scored(labels, results, classes).scores
+
+
+def scored(labels: Sequence[Record], results: Iterable[Record], classes: Sequence[str]) -> Scored:
     labels = [record for record in labels if record.boxes is not None]
     boxes = [box for record in labels for box in record.boxes or ()]
     names = list(dict.fromkeys([*classes, *sorted({box.label for box in boxes})]))
@@ -48,7 +65,7 @@ def score(labels: Sequence[Record], results: Iterable[Record], classes: Sequence
         scores |= {"vid": _means(vid_per_class.values(), vid.KEYS), "frame_step": sample.step}
         per_class = {name: row | {"vid": vid_per_class[name]} for name, row in per_class.items()}
     counts = {"images": len(labels), "objects": objects.total(), "coco_limit": by_coco.limit}
-    return scores | counts | {"per_class": per_class}
+    return Scored(scores | counts | {"per_class": per_class}, matches, by_coco.ranked)
 
 
 def is_written_scores(file: TextIO) -> bool:

@@ -28,12 +28,18 @@ def best_threshold(labels: Sequence[Record], results: Sequence[Record]) -> Opera
 def best_point(curve: Curve) -> OperatingPoint:
     if not curve.found.any():
         return point_at(curve, FALLBACK_THRESHOLD)
-    # No threshold can part equal scores.
-    can_stop = np.append(curve.scores[:-1] > curve.scores[1:], True)
-    last = int(np.argmax(_f1(curve) * can_stop))
-    kept = float(curve.scores[last])
-    dropped = float(curve.scores[last + 1]) if last + 1 < len(curve.scores) else min(0.0, kept)
-    return point_at(curve, _between(dropped, kept))
+    return point_at(curve, keeping(curve, 1 + int(np.argmax(_f1(curve) * can_stop(curve)))))
+
+
+def can_stop(curve: Curve) -> NDArray[np.bool_]:
+    """[N]: whether a threshold can keep each detection and drop the next. None can part equal scores."""
+    return curve.scores > np.append(curve.scores[1:], -np.inf)
+
+
+def keeping(curve: Curve, count: int) -> float:
+    """A threshold that keeps just the best `count` detections."""
+    kept = float(curve.scores[count - 1]) if count else 1.0
+    return _between(float(curve.scores[count]) if count < len(curve.scores) else min(0.0, kept), kept)
 
 
 def point_at(curve: Curve, threshold: float) -> OperatingPoint:

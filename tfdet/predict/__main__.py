@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfdet.core import class_flag, command
+from tfdet.core.thresholds import number_or_file
 from tfdet.predict import flags
 
 
@@ -34,8 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--threshold",
         metavar="T",
-        type=flags.threshold,
-        help="the lowest score to keep, from 0 to 1 (default: the model's)",
+        type=number_or_file,
+        help="the lowest score to keep, from 0 to 1, or a file from `evaluate --json` (default: the model's)",
     )
     parser.add_argument("--online", action="store_true", help="answer each frame at once, from it and earlier ones")
     parser.add_argument("--link", action="store_true", help="link the boxes of a video or a folder into tracks")

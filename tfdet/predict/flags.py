@@ -6,12 +6,6 @@ import sys
 from argparse import ArgumentTypeError
 
 
-def threshold(text: str) -> float:
-    if not 0 <= (value := _number(text)) <= 1:
-        raise ArgumentTypeError(f"{text!r} is not a number from 0 to 1, such as 0.5")
-    return value
-
-
 def seconds(text: str) -> float:
     if not (value := _number(text)) >= 0:
         raise ArgumentTypeError(f"{text!r} is not a number of seconds, or inf")

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tfdet.core.addresses import public_name
 from tfdet.core.drawings import is_drawn
 from tfdet.core.errors import Error
 from tfdet.core.images import find_files, is_image, natural_order, remarks_on, why_unsupported
 from tfdet.core.records import Problem
 from tfdet.core.video import is_video
 from tfdet.predict.clips import Clip, FrameFolder, Input, LiveStream, VideoFile
-from tfdet.predict.live import is_live, public_name
+from tfdet.predict.live import is_live
 
 
 class Inputs(NamedTuple):

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tfdet import api
-from tfdet.api.detector import detect_each
+from tfdet.api.detector import detect_each, thresholds_of, with_thresholds
 from tfdet.client.errors import Unreachable
+from tfdet.core.addresses import public_name
 from tfdet.core.console import progress, say, warn
 from tfdet.core.detections import Detections
 from tfdet.core.errors import Error
 from tfdet.core.records import Problem
-from tfdet.core.results import MODEL_THRESHOLD
+from tfdet.core.results import OF_MODEL
 from tfdet.core.words import some
 from tfdet.predict.clips import EVERY_FRAME, Clip, Input, NotAClip, Shot, VideoFile, only
 from tfdet.predict.counts import Counts, Points
 from tfdet.predict.inputs import collect
-from tfdet.predict.live import public_name
 from tfdet.predict.outputs import STOPS, Outputs, Targets, kept_if_stopped
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def predict(
     targets: Targets,
     *,
     classes: Sequence[str] | None,
-    threshold: float | None,
+    threshold: float | Path | None,
     online: bool,
     link: bool,
     lines: Sequence[Points],
@@ -51,7 +51,11 @@ def predict(
     for problem in problems:
         warn(problem.reason)
     detector = api.open_detector(model, overrides, classes)
-    threshold = detector.threshold if threshold is None else threshold
+    suggested = thresholds_of(detector)
+    thresholds = suggested.changed_to(threshold, detector.classes)
+    # They are fixed for the whole job, even if a served model changes. A number is for each call to apply.
+    number = None if isinstance(threshold, Path) else threshold
+    detector = with_thresholds(detector, thresholds if number is None else suggested)
     items = inputs.arranged(folders_are_clips=needs_clips or detector.is_video)
     if detector.is_video and sum(isinstance(item, Input) for item in items) > 1:
         say("Images that are named one by one are each taken alone. To take them as a clip, name their folder.")
@@ -59,11 +63,11 @@ def predict(
     with kept_if_stopped() as files:
         paths = (file.path for file in inputs.files)
         counts = Counts(lines, zones) if link else None
-        about: dict[str, Any] = {"model": public_name(model), MODEL_THRESHOLD: detector.threshold}
+        about: dict[str, Any] = {"model": public_name(model), **suggested.as_json(detector.classes, OF_MODEL)}
         about |= {} if (version := detector.version) is None else {"model_version": version}
-        outputs = Outputs(targets, about, detector.classes, threshold, paths, files, counts)
+        outputs = Outputs(targets, about, detector.classes, thresholds, paths, files, counts)
         outputs.problems += problems
-        _Job(detector, threshold, online, link, frames, targets, outputs).run(items)
+        _Job(detector, number, online, link, frames, targets, outputs).run(items)
         outputs.finish()
         for remark in inputs.stream.remarks() if inputs.stream is not None else ():
             outputs.remark([remark])
@@ -86,7 +90,7 @@ class _Job:
     def __init__(
         self,
         detector: api.Detector,
-        threshold: float,
+        threshold: float | None,
         online: bool,
         link: bool,
         frames: range,

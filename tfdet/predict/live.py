@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfdet.core import stopping
+from tfdet.core.addresses import SCHEME, public_name
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.core.video import Frame
@@ -25,13 +26,6 @@ PATIENCE = 20.0
 # Seconds for which one that has broken off is tried again, and between the tries.
 RECONNECT, RETRY = 30.0, 1.0
 
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
-# An @ after the host may end a password that holds a slash, in which case what looks like the host is part of it.
-_HOST_AND_PATH = re.compile(r"(?:[^/?#]*@)?((?:[\w.-]*|\[[\w:.%]+\])(?::[0-9]+)?)(/[^?#@]*)?(?:[?#][^@]*)?")
-_HARMLESS_PATH = re.compile(
-    r"(?i)(?>streaming|stream|live|video|media|feed|camera|cam|channels?|ch|main|sub|index|playlist|"
-    r"[hx]26[45]|mjpe?g|m3u8|mpd|mp4|mkv|webm|flv|sdp|cgi|ts|[0-9]{1,3}(?![0-9])|[/._-])*"
-)
 _CAMERA = re.compile(r"(avfoundation|dshow):(.+)")
 # AVFoundation opens a camera only at a rate that it lists, and few list FFmpeg's default, the last of these.
 _MAC_RATES = ("30", "25", "24", "15", "60", "ntsc")
@@ -43,21 +37,7 @@ _POLL = 0.1
 def is_live(argument: str) -> bool:
     if os.path.exists(argument):
         return _is_pipe(argument) or Path(argument).is_char_device()
-    return bool(_SCHEME.match(argument) or _CAMERA.match(argument))
-
-
-def public_name(source: str) -> str:
-    """An address without its user, password and query, and without its path unless that has only usual words.
-
-    Cameras keep passwords and keys in all of these places.
-    """
-    if not (scheme := _SCHEME.match(source)):
-        return source
-    if not (parts := _HOST_AND_PATH.fullmatch(source, scheme.end())):
-        return f"{scheme[0]}hidden"
-    host, path = parts.groups("")
-    names_a_model = scheme[0].startswith("grpc") or path.startswith("/v1/models/")
-    return scheme[0] + host + (path if names_a_model or _HARMLESS_PATH.fullmatch(path) else "")
+    return bool(SCHEME.match(argument) or _CAMERA.match(argument))
 
 
 class Feed:

@@ -20,6 +20,7 @@ from tfdet.core.outputs import check_output_file, check_output_folder, show
 from tfdet.core.records import Problem, Record
 from tfdet.core.results import is_written_predictions, writing_results
 from tfdet.core.stopping import uninterrupted
+from tfdet.core.thresholds import Thresholds
 from tfdet.core.words import count
 from tfdet.draw.boxes import draw_record, enlarged
 from tfdet.draw.folder import Folder
@@ -91,7 +92,7 @@ class Outputs:
         targets: Targets,
         about: Mapping[str, Any],
         classes: Sequence[str],
-        threshold: float,
+        thresholds: Thresholds,
         inputs: Iterable[Path],
         files: ExitStack,
         counts: Counts | None,
@@ -100,7 +101,7 @@ class Outputs:
         self.problems: list[Problem] = []
         self._remarks = 0
         self._targets, self._files, self._counts = targets, files, counts
-        self._about, self._classes, self._threshold = about, classes, threshold
+        self._about, self._classes, self._thresholds = about, classes, thresholds
         self._folder = None if targets.draw is None else Folder(targets.draw, inputs)
         self._mot: TextIO | None = None
         self._tally: Counter[str] = Counter()
@@ -162,7 +163,7 @@ class Outputs:
         kinds = [count(self._tally[kind], kind) for kind in ("image", "frame") if self._tally[kind]]
         problems = f" {count(self.failures, 'problem')}, named above." if self.failures else ""
         seen = " and ".join(kinds) or "0 images"
-        say(f"{seen} at threshold {self._threshold:g}: {by_class(self._objects)}.{problems}")
+        say(f"{seen} at {self._thresholds.words(self._classes)}: {by_class(self._objects)}.{problems}")
         for line in self._counts.summary() if self._counts else ():
             say(line)
         if self._folder is not None:
@@ -187,7 +188,8 @@ class Outputs:
 
     @cached_property
     def _writers(self) -> list[Callable[[Record], object]]:
-        about, ending = {**self._about, "threshold": self._threshold}, self._counts.as_json if self._counts else dict
+        about = {**self._about, **self._thresholds.as_json(self._classes)}
+        ending = self._counts.as_json if self._counts else dict
         writings: dict[str, Callable[[Path], AbstractContextManager]] = {
             "json": lambda path: writing_results(path, self._classes, self.problems, ending, **about),
             **{flag: format.writing for flag, format in FORMATS.items()},

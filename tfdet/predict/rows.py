@@ -11,6 +11,7 @@ from typing import NamedTuple, TextIO
 from tfdet.core.files import needing_room
 from tfdet.core.records import Record
 from tfdet.core.results import is_prediction_line, record_json, record_line
+from tfdet.core.spreadsheets import as_cell
 
 STANDARD_OUTPUT = Path("-")
 _PLACE = ("image", "video", "frame", "time")
@@ -21,13 +22,8 @@ def _csv_rows(record: Record) -> str:
     fields, text = record_json(record), io.StringIO()
     for box in fields["boxes"]:
         row = [*map(fields.get, _PLACE), box["label"], box["score"], *box["box"], box.get("track")]
-        csv.writer(text).writerow(map(_as_text, row))
+        csv.writer(text).writerow(as_cell(cell) if isinstance(cell, str) else cell for cell in row)
     return text.getvalue()
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a name such as `=cmd` as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 class RowFormat(NamedTuple):

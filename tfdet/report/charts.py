@@ -57,15 +57,17 @@ def precision_recall_chart(curves: Mapping[str, Curve], colours: Mapping[str, st
     return _svg(figure, axes)
 
 
-def threshold_chart(pooled: Curve, threshold: float) -> bytes:
+def threshold_chart(pooled: Curve, threshold: float | None) -> bytes:
+    """`threshold` is None where each class has its own."""
     figure, axes = _new_chart("score threshold", "")
-    thresholds = np.union1d(np.linspace(0, 1, 101), [threshold])
+    thresholds = np.union1d(np.linspace(0, 1, 101), [threshold or 0])
     points = np.array([point_at(pooled, value) for value in thresholds])
     # Precision means nothing once no detection is kept.
     points[thresholds > pooled.scores.max(initial=-1.0), 2] = np.nan
     for column, name in enumerate(("F1", "precision", "recall"), start=1):
         axes.plot(thresholds, points[:, column], label=name, linewidth=2.0 if name == "F1" else 1.2)
-    axes.axvline(threshold, color="#222", linestyle=":", label="in use")
+    if threshold is not None:
+        axes.axvline(threshold, color="#222", linestyle=":", label="in use")
     axes.set(xlim=_FRACTIONS, ylim=_FRACTIONS)
     return _svg(figure, axes)
 

@@ -1,6 +1,5 @@
 """The parts of the report that show what went wrong: the confusion table and the worst images, with close-ups."""
 
-import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,20 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tfdet.core.errors import Error
 from tfdet.core.records import Box, Record
-from tfdet.core.video import open_record
 from tfdet.draw import draw_record
 from tfdet.metrics.confusion import confusion
 from tfdet.metrics.matching import ImageMatch
 from tfdet.metrics.overlap import iou
+from tfdet.report.pictures import as_jpeg, close_up, picture_of
 
 _MOST_CLASSES = 100
 _WORST_IMAGES = 8
 _PICTURE_SIZE = (560, 480)
 _CLOSE_UPS, _CLOSE_UP_SIDE = 6, 176
-# A close-up is this many times as wide as its box is long.
-_SURROUNDINGS = 2.5
 
 
 class ConfusionTable(NamedTuple):
@@ -77,11 +73,7 @@ def worst_images(matches: Sequence[ImageMatch], classes: Sequence[str]) -> list[
 
 
 def _pictures(image: ImageMatch, classes: Sequence[str]) -> tuple[tuple[bytes, bytes] | None, list[CloseUp]]:
-    if image.record.path is None:
-        return None, []
-    try:
-        picture = open_record(image.record)
-    except Error:
+    if (picture := picture_of(image.record)) is None:
         return None, []
     missed, false = image.missed_labels(), image.false_detections()
     # The two kinds share the room equally, unless one has too few.
@@ -95,16 +87,9 @@ def _close_up(
     picture: Image.Image, record: Record, classes: Sequence[str], kind: str, box: Box, others: Sequence[Box]
 ) -> CloseUp:
     """The box in its surroundings, with the one of `others` that overlaps it most."""
-    corners, size = np.array(box.box, float), np.array(record.size)
-    sides = np.minimum(max(_SURROUNDINGS * np.max(corners[2:] - corners[:2]), _CLOSE_UP_SIDE / 4), size).astype(int)
-    start = np.clip((corners[:2] + corners[2:] - sides) // 2, 0, size - sides)
-    overlaps = iou(corners, np.reshape([other.box for other in others], (-1, 4)))
+    overlaps = iou(np.array(box.box, float), np.reshape([other.box for other in others], (-1, 4)))
     shown = [box, *([others[int(overlaps.argmax())]] if overlaps.any() else [])]
-    moved = tuple(replace(each, box=tuple((each.box - np.tile(start, 2)).tolist())) for each in shown)
-    source = np.concatenate([start, start + sides]) * np.tile(picture.size / size, 2)
-    part = picture.resize(tuple(np.maximum(sides * _CLOSE_UP_SIDE // sides.max(), 1)), box=tuple(source))
-    drawn = draw_record(part, Record(record.image, (sides[0], sides[1]), moved), classes, {moved[0]: kind})
-    return CloseUp(kind, box, _jpeg(drawn))
+    return CloseUp(kind, box, close_up(picture, record, classes, shown, kind, _CLOSE_UP_SIDE))
 
 
 def _overviews(picture: Image.Image, image: ImageMatch, classes: Sequence[str]) -> tuple[bytes, bytes]:
@@ -112,12 +97,6 @@ def _overviews(picture: Image.Image, image: ImageMatch, classes: Sequence[str]) 
     picture = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
     detections = replace(image.record, boxes=image.detections)
     return (
-        _jpeg(draw_record(picture, image.record, classes, dict.fromkeys(image.missed_labels(), "missed"))),
-        _jpeg(draw_record(picture, detections, classes, dict.fromkeys(image.false_detections(), "false"))),
+        as_jpeg(draw_record(picture, image.record, classes, dict.fromkeys(image.missed_labels(), "missed"))),
+        as_jpeg(draw_record(picture, detections, classes, dict.fromkeys(image.false_detections(), "false"))),
     )
-
-
-def _jpeg(picture: Image.Image) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=80, subsampling=0)
-    return file.getvalue()

@@ -1,60 +1,42 @@
-"""Fills in the report's template."""
+"""The report of a model's scores."""
 
-import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from tfdet.core.records import Record
+from tfdet.core.thresholds import Thresholds
 from tfdet.draw import class_colour
-from tfdet.metrics.matching import match
-from tfdet.metrics.scores import format_score, score, table_row
+from tfdet.metrics import operating
+from tfdet.metrics.bootstrap import Interval
+from tfdet.metrics.scores import Scored
 from tfdet.metrics.sizes import SMALLEST, size_curves
-from tfdet.metrics.threshold import best_point, point_at
+from tfdet.metrics.threshold import best_point
 from tfdet.metrics.voc import Curve, all_point_ap, class_curves, pooled_curve
 from tfdet.report import charts
 from tfdet.report.mistakes import confusion_table, worst_images
+from tfdet.report.template import Heading, fill
 
 
-def render(
-    title: str,
-    facts: Mapping[str, str],
-    history: charts.History,
-    labels: Sequence[Record],
-    results: Sequence[Record],
-    classes: Sequence[str],
-    threshold: float,
-) -> str:
-    """One HTML page that needs no other file, no network and no script.
-
-    `results` hold every detection above the floor; the mistakes are those made at `threshold`.
-    Pictures are read from the files of the `labels`, which may be frames.
-    """
-    scores = score(labels, results, classes)
-    names = list(scores["per_class"])
-    matches = match(labels, results)
-    kept = [image.above(threshold) for image in matches]
-    pooled = pooled_curve(matches)
+def render(heading: Heading, scored: Scored, thresholds: Thresholds, history: charts.History = ()) -> str:
+    """The mistakes are those made at `thresholds`. Pictures are read from the labels' files, which may be videos."""
+    names, matches = scored.classes, scored.matches
+    kept = [image.above(thresholds) for image in matches]
+    pooled, by_class = pooled_curve(matches), thresholds.of_classes(names)
     curves = {name: curve for name, curve in class_curves(matches, names).items() if curve.objects}
     colours = {name: "#" + bytes(class_colour(name, names)).hex() for name in names}
-
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(score=format_score, columns=table_row, data_url=_data_url, polyline=_polyline)
-    return environment.get_template("report.html").render(
-        title=title,
-        facts=facts,
-        scores=scores,
+    values = set(by_class.values()) or {thresholds.default}
+    threshold = values.pop() if len(values) == 1 else None
+    kept_by_size = size_curves(kept)
+    return fill(
+        "report.html",
+        heading,
+        scores=scored.scores,
         colours=colours,
-        curves=curves,
-        sizes=[_size_row(end, curve, threshold) for end, curve in size_curves(matches).items()],
-        in_use=point_at(pooled, threshold),
+        outlines={name: _polyline(curve) for name, curve in curves.items()},
+        sizes=[_size_row(end, curve, kept_by_size) for end, curve in size_curves(matches).items()],
+        threshold=threshold,
+        thresholds=by_class,
+        rates=operating.at_thresholds(matches, names, thresholds),
         best=best_point(pooled),
+        interval=Interval,
         loss_chart=charts.loss_chart(history),
         ap_chart=charts.ap_chart(history),
         precision_recall_chart=charts.precision_recall_chart(curves, colours, pooled),
@@ -64,14 +46,10 @@ def render(
     )
 
 
-def _size_row(end: int, curve: Curve, threshold: float) -> tuple[str, int, list[float | None]]:
-    point = point_at(curve, threshold)
+def _size_row(end: int, curve: Curve, kept: Mapping[int, Curve]) -> tuple[str, int, list[float | None]]:
+    rates = operating.rates(kept[end])
     name = f"under {end}" if end == SMALLEST else f"{end // 2} to {end}"
-    return name, curve.objects, [all_point_ap(curve), point.precision, point.recall]
-
-
-def _data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return name, curve.objects, [all_point_ap(curve), rates["precision"], rates["recall"]]
 
 
 def _polyline(curve: Curve) -> str:

@@ -15,6 +15,7 @@ from tfdet.core.chunking import ChunkedVideo, Limits, Version
 from tfdet.core.errors import Error
 from tfdet.core.files import read_json
 from tfdet.core.refusals import reason
+from tfdet.core.thresholds import Thresholds
 
 FORMAT = 1
 GRAPH_FILE = "saved_model.pb"
@@ -67,11 +68,11 @@ def read_description(folder: Path) -> dict[str, Any]:
             raise Error(f"{folder} has export format {format}, and this tfdet reads up to {FORMAT}. Upgrade tfdet.")
         case {"format": int(), "kind": str(kind)} if kind not in ("image", "video"):
             raise Error(f"{folder} is a {kind} model, and this tfdet reads image and video models only. Upgrade tfdet.")
-        case {"format": int(), "kind": "image", "classes": list(), "threshold": float() | int()}:
-            return dict(description)
-        case {"format": int(), "kind": "video", "classes": list(), "threshold": float() | int()}:
-            with suppress(ValueError):
-                Limits.read(description)
+        case {"format": int(), "kind": str(kind), "classes": list()}:
+            with suppress(LookupError, TypeError, ValueError):
+                Thresholds.read(description)
+                if kind == "video":
+                    Limits.read(description)
                 return dict(description)
     raise Error(f"{path} is damaged. Export the run again.")
 
@@ -89,7 +90,7 @@ class _Export(SignatureCaller):
     def __init__(self, folder: Path, description: Mapping[str, Any]) -> None:
         self._description = description
         self.classes: tuple[str, ...] = tuple(description["classes"])
-        self.threshold = float(description["threshold"])
+        self.threshold, self.thresholds = Thresholds.read(description)
         self.capacity = Capacity.read(description)
         runtime.start()
         from tfdet.runs.servable import Servable

@@ -9,12 +9,13 @@ import numpy as np
 
 from tfdet.core.capacity import Capacity
 from tfdet.core.errors import Error
-from tfdet.core.extras import from_extra
+from tfdet.core.extras import optional
 from tfdet.core.images import open_upright
+from tfdet.core.thresholds import Thresholds
 
 FORMAT = 1
 INPUT, OUTPUTS = "pixels", ("boxes", "scores", "class_ids", "num_detections")
-KEYS = ("format", "classes", "threshold", "score_floor", "preprocessing", "precision", *Capacity._fields)
+KEYS = ("format", "classes", "threshold", "thresholds", "score_floor", "preprocessing", "precision", *Capacity._fields)
 """Those of the metadata, whose values are JSON."""
 
 
@@ -35,7 +36,7 @@ class OnnxModel:
     """An `ImageBackend`."""
 
     def __init__(self, path: Path) -> None:
-        runtime = from_extra("onnxruntime", "onnx")
+        runtime = optional("onnxruntime", "onnx")
         options = runtime.SessionOptions()
         options.log_severity_level = 3
         try:
@@ -51,7 +52,7 @@ class OnnxModel:
             if facts["format"] > FORMAT:
                 raise Error(f"{path} has format {facts['format']}, and this tfdet reads up to {FORMAT}. Upgrade tfdet.")
             self.classes: tuple[str, ...] = tuple(facts["classes"])
-            self.threshold, self._preprocessing = float(facts["threshold"]), facts["preprocessing"]
+            (self.threshold, self.thresholds), self._preprocessing = Thresholds.read(facts), facts["preprocessing"]
         except (LookupError, TypeError, ValueError):
             raise Error(f"{path} was not made by `tfdet export --format onnx`, or has lost its metadata.") from None
         self.capacity = Capacity.read(facts)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tfdet.client.address import Address
 from tfdet.client.caller import Inputs, Reply
 from tfdet.client.errors import CallFailed
 from tfdet.client.rpc import with_text
+from tfdet.core.thresholds import Thresholds
 from tfdet.serve import REST_TIMEOUT
 from tfdet.serve.endpoint import Endpoint, Target
 from tfdet.serve.json_tensors import read_request, write_reply
@@ -63,8 +65,11 @@ class Local(Endpoint):
         for name in inputs.keys() & {"images", "input_tensor"}:
             self._limits.check_batch(len(np.atleast_1d(inputs[name])))
         outputs = version.run(signature, inputs, wanted, timeout)
-        if {"labels", "scores"} <= outputs.keys() and (threshold := version.description.get("threshold")):
-            self._monitor.found(self.name, with_text("labels", outputs["labels"][outputs["scores"] >= threshold]))
+        if {"labels", "scores"} <= outputs.keys() and "threshold" in version.description:
+            is_real = outputs["labels"] != b""
+            labels, scores = with_text("labels", outputs["labels"][is_real]), outputs["scores"][is_real]
+            is_kept = scores >= Thresholds.read(version.description).of_boxes(labels)
+            self._monitor.found(self.name, list(compress(labels, is_kept)))
         return outputs
 
 

@@ -5,9 +5,10 @@ import io
 import json
 import os
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from importlib.resources import files
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from tfdet.core.thresholds import fraction
 from tfdet.core.words import count
 from tfdet.serve.access import check_token
 from tfdet.serve.endpoint import Endpoint, Target
@@ -157,12 +159,11 @@ def _parse(connection: HTTPConnection, method: str) -> tuple[str, Target]:
 
 
 def _threshold(connection: HTTPConnection) -> float | None:
-    if (text := connection.query_params.get("threshold")) is None:
-        return None
-    with suppress(ValueError):
-        if 0 <= float(text) <= 1:
-            return float(text)
-    raise Failure(f"The threshold must be from 0 to 1, not {text!r:.40}.")
+    text = connection.query_params.get("threshold")
+    try:
+        return None if text is None else fraction(text)
+    except ArgumentTypeError as error:
+        raise Failure(f"The threshold {error}.") from None
 
 
 def _caller(connection: HTTPConnection) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfdet.core.detections import Detections, features_of
+from tfdet.core.thresholds import Thresholds
 from tfdet.metrics.overlap import Floats, inside, iou
 
 SAME_PLACE = 0.6  # IoU
@@ -26,7 +27,7 @@ class Objects(NamedTuple):
     clearness: Floats  # [K]: the share of its box that no one object at the threshold covers
 
 
-def find_objects(detections: Detections, threshold: float) -> Objects:
+def find_objects(detections: Detections, thresholds: Thresholds) -> Objects:
     """Best first, a detection joins the best object in the same place that has no box of its class yet."""
     boxes, class_ids = detections.boxes.astype(np.float64), detections.class_ids
     scores = np.maximum(detections.scores.astype(np.float64), 1e-6)  # They are divided by.
@@ -41,7 +42,8 @@ def find_objects(detections: Detections, threshold: float) -> Objects:
     by_class[owners, class_ids] = scores
     totals = np.zeros((len(leaders), 4))
     np.add.at(totals, owners, boxes * scores[:, None])
-    presence, threshold = np.minimum(by_class.sum(axis=1), 1), min(max(threshold, 1e-4), 1 - 1e-4)
+    presence = np.minimum(by_class.sum(axis=1), 1)
+    threshold = np.clip(thresholds.of_boxes(detections.labels)[leaders].astype(np.float64), 1e-4, 1 - 1e-4)
     sureness = presence * (1 - threshold) / (presence * (1 - threshold) + (1 - presence) * threshold)
     features = np.zeros((len(leaders), 0)) if (given := features_of(detections)) is None else given[leaders]
     mean_boxes = totals / by_class.sum(axis=1, keepdims=True)

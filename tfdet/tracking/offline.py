@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfdet.core.detections import Detections
+from tfdet.core.thresholds import Thresholds
 from tfdet.metrics.overlap import Floats
 from tfdet.tracking.follow import Followed, Follower
 from tfdet.tracking.looks import Looks
@@ -39,18 +40,18 @@ class _Tracked(NamedTuple):
     is_seen: bool
 
 
-def link(frames: Iterable[Detections], threshold: float) -> Iterator[Detections]:
+def link(frames: Iterable[Detections], thresholds: Thresholds) -> Iterator[Detections]:
     """One clip's detections, weak ones included, become rescored ones with `tracks`, frame for frame.
 
     Each object gives a box of its track's class, and keeps its boxes of other classes. The first has an id if it
-    scores `threshold`.
+    reaches that class's threshold.
     """
     follower = Follower()
-    finisher = _Finisher(threshold, follower.looks)
+    finisher = _Finisher(thresholds, follower.looks)
     window: list[_Frame] = []
     done = 0
     for detections in frames:
-        objects = find_objects(detections, threshold)
+        objects = find_objects(detections, thresholds)
         window.append(_Frame(detections, objects, follower.follow(objects), np.full(len(objects.boxes), -1)))
         if len(window) == done + BLOCK + CONTEXT:
             yield from finisher.finish(window, range(done, done + BLOCK))
@@ -60,8 +61,8 @@ def link(frames: Iterable[Detections], threshold: float) -> Iterator[Detections]
 
 
 class _Finisher:
-    def __init__(self, threshold: float, looks: Looks) -> None:
-        self._threshold, self._looks, self._numbering, self._fresh_keys = threshold, looks, Numbering(), count()
+    def __init__(self, thresholds: Thresholds, looks: Looks) -> None:
+        self._thresholds, self._looks, self._numbering, self._fresh_keys = thresholds, looks, Numbering(), count()
         self._names: dict[int, str] = {}
         self._best: dict[int, float] = {}
 
@@ -112,13 +113,14 @@ class _Finisher:
                 rows.append((track.box, track.scores[class_id], class_id, -1))
         rows.sort(key=lambda row: -row[1])
         scores, keys = np.array([row[1] for row in rows], np.float32), np.array([row[3] for row in rows], np.int64)
+        labels = tuple(self._names[int(row[2])] for row in rows)
         return Detections(
             boxes=np.array([row[0] for row in rows], np.float32).reshape(-1, 4),
             scores=scores,
             class_ids=np.array([row[2] for row in rows], np.int32),
-            labels=tuple(self._names[int(row[2])] for row in rows),
+            labels=labels,
             size=given.size,
-            tracks=self._numbering.ids(keys, (keys >= 0) & (scores >= self._threshold)),
+            tracks=self._numbering.ids(keys, (keys >= 0) & (scores >= self._thresholds.of_boxes(labels))),
         )
 
 

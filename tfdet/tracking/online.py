@@ -5,26 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from tfdet.core.detections import Detections
+from tfdet.core.thresholds import Thresholds
 from tfdet.tracking.follow import Follower
 from tfdet.tracking.numbering import Numbering
 from tfdet.tracking.objects import find_objects
 
 
 class Tracker:
-    """Follows one clip's objects. A track gets its id when it first scores `threshold`."""
+    """Follows one clip's objects. A track gets its id when it first reaches its class's threshold."""
 
-    def __init__(self, threshold: float) -> None:
-        self.threshold, self._follower, self._numbering = threshold, Follower(), Numbering()
+    def __init__(self, thresholds: Thresholds) -> None:
+        self.thresholds, self._follower, self._numbering = thresholds, Follower(), Numbering()
 
     def update(self, detections: Detections) -> Detections:
         """The next frame's detections. Of an object's boxes the best has its id, and then at least the threshold."""
-        objects = find_objects(detections, self.threshold)
+        objects, least = find_objects(detections, self.thresholds), self.thresholds.of_boxes(detections.labels)
         followed, scores = self._follower.follow(objects), detections.scores.copy()
-        tracks, is_sure = np.full(len(detections), -1, np.int32), scores[objects.leaders] >= self.threshold
+        tracks, is_sure = np.full(len(detections), -1, np.int32), (scores >= least)[objects.leaders]
         ids = self._numbering.ids(followed.keys, is_sure)
         tracks[objects.leaders] = np.where(is_sure | followed.is_trusted, ids, -1)
         self._numbering.keep_only(self._follower.alive)
-        scores[tracks > 0] = np.maximum(scores[tracks > 0], _rounded_up(self.threshold))
+        for row in np.flatnonzero(tracks > 0):
+            scores[row] = max(scores[row], _rounded_up(self.thresholds.of(detections.labels[row])))
         return replace(detections, scores=scores, tracks=tracks, _features=None)[np.argsort(-scores, kind="stable")]
 
 

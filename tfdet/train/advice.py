@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfdet.config import Settings
 from tfdet.core.records import Record
+from tfdet.core.thresholds import Thresholds
 from tfdet.core.words import some
 from tfdet.data import Splits
 from tfdet.metrics.confusion import confusion
@@ -36,6 +37,14 @@ _ERRORS: dict[Kind, str] = {
 class Limit(NamedTuple):
     cause: str
     remedy: str
+
+
+def advice(
+    settings: Settings, history: Sequence[Row], best: Row, splits: Splits, results: Sequence[Record]
+) -> dict[str, str]:
+    """The `limits`, as facts for a report."""
+    found = limits(settings, history, best, splits, results)
+    return {"What limits it": " ".join(limit.cause for limit in found), "Try next": found[0].remedy} if found else {}
 
 
 def limits(
@@ -88,7 +97,7 @@ def _errors(settings: Settings, best: Row, matches: Sequence[ImageMatch]) -> lis
 
 def _commonest_confusion(matches: Sequence[ImageMatch]) -> str:
     # Among the weak detections, an object usually has one of the right class too.
-    threshold = best_point(pooled_curve(matches)).threshold
+    threshold = Thresholds(best_point(pooled_curve(matches)).threshold)
     for (labelled, detected), _ in confusion([image.above(threshold) for image in matches]).most_common():
         if None not in (labelled, detected) and labelled != detected:
             return f" Most often, {some([repr(labelled)])} is taken for {some([repr(detected)])}."

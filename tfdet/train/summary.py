@@ -7,9 +7,11 @@ from tfdet import report
 from tfdet.core.console import say
 from tfdet.core.files import write_text
 from tfdet.core.records import Record
+from tfdet.core.thresholds import Thresholds
 from tfdet.core.words import count
+from tfdet.metrics.scores import scored
 from tfdet.runs.folder import REPORT, Row, Run
-from tfdet.train.advice import limits
+from tfdet.train.advice import advice
 from tfdet.train.plan import Plan, model_labelled
 
 
@@ -45,11 +47,9 @@ def write_report(trained: Trained, plan: Plan, more_facts: Mapping[str, str]) ->
         "Training": training,
         "Weights kept": f"from step {trained.best['step']}",
     }
-    said = dict(more_facts)
-    if found := limits(settings, trained.history, trained.best, splits, trained.results):
-        said |= {"What limits it": " ".join(limit.cause for limit in found), "Try next": found[0].remedy}
+    said = {**more_facts, **advice(settings, trained.history, trained.best, splits, trained.results)}
     for name, text in said.items():
         say(f"{name}: {text}")
-    title = run.path.resolve().name
-    page = report.render(title, facts | said, trained.history, splits.val, trained.results, run.classes, run.threshold)
-    write_text(run.path / REPORT, page)
+    heading = report.Heading(run.path.resolve().name, facts | said)
+    scores = scored(splits.val, trained.results, run.classes)
+    write_text(run.path / REPORT, report.render(heading, scores, Thresholds(run.threshold), trained.history))

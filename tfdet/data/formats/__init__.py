@@ -58,7 +58,7 @@ def _xml(files: Files, problems: Problems) -> list[Entry]:
                 annotations[path] = voc.parse(path, root, problems)
             elif cvat.recognises(root):
                 entries += _as("CVAT", cvat.read(path, root, files, videos, problems))
-            else:
+            elif root.tag != "view":  # That is the form beside Label Studio's tasks.
                 reason = f"Skipped. It is not Pascal VOC or CVAT: the outer element is <{root.tag}>."
                 problems.add(path, "other-format", reason)
     return entries + (_as("Pascal VOC", voc.read(annotations, files, videos, problems)) if annotations else [])

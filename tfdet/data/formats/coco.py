@@ -18,6 +18,8 @@ from tfdet.data.formats.shapes import CENTRE, Rectangle, are_fractions, around
 
 # COCO's other tasks cover the same images, and some have boxes of their own.
 OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
+# Marks an image that is known to hold nothing, in a file that tfdet wrote.
+IS_EMPTY = "is_empty"
 # Keys that this module adds to annotations.
 _OUTLINE, _IS_MASK, _ENCLOSE = "tfdet outline", "tfdet mask", "tfdet enclose"
 _RUNS = re.compile("([P-o]{0,6}[0-O])+")
@@ -56,7 +58,7 @@ def read_images(path: Path, content: dict, files: Files, problems: Problems) -> 
     annotations = objects(content, "annotations")
     for name, image in images.values():
         by_name[name].size = stated_size(image.get("width"), image.get("height"))
-        if not annotations:  # A list of test images, whose labels are withheld.
+        if not annotations and not image.get(IS_EMPTY):  # A list of test images, whose labels are withheld.
             by_name[name].boxes = None
     repeats = _repeats(path, images, annotations, problems)
     _interpret(path, annotations, problems)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tfdet.core.errors import Error
 from tfdet.core.images import is_image, probe
 from tfdet.core.records import Box
+from tfdet.core.spreadsheets import from_cell
 from tfdet.core.words import some
 from tfdet.data.entries import Entry, Problems, Size, Units
 from tfdet.data.files.pairing import entries_for
@@ -114,6 +115,7 @@ def _rows(text: str, layout: Layout) -> Iterator[tuple[int, Row, bool]]:
     reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
     for cells in reader:
         row = {column: cells[index].strip() if index < len(cells) else "" for column, index in columns.items()}
+        row |= {column: from_cell(row[column]) for column in ("filename", "class") if column in row}
         if any(map(str.strip, cells)) and row[first] != layout.header[columns[first]].strip():
             line = layout.start + reader.line_num
             if "\n" in row["filename"] + row.get("class", ""):

@@ -77,7 +77,8 @@ class Index:
         if not found and is_image(Path(line)):  # A label file does not say what suffix its image has, or had.
             return self.find(line.rpartition(".")[0])
         best = max((group[0].standing for group in found), default=None)
-        return [group for group in found if group[0].standing == best]
+        # Two label files may both have an image, which becomes one entry later.
+        return list({(it[0].image, len(it)): it for it in found if it[0].standing == best}.values())
 
 
 def members(path: Path, index: Index, encoding: str | None, problems: Problems) -> list[Entry]:
