@@ -33,7 +33,7 @@ test-slow: install .venv-server/installed
 	$(PYTEST) $(PARALLEL) -m "slow and not exhaustive"
 
 test-studio: install .venv-studio/installed
-	$(PYTEST) tests/studio/test_real.py tests/serving/test_page.py
+	$(PYTEST) tests/studio/test_real.py tests/studio/test_status_page.py tests/serving/test_page.py
 
 test-full: test test-slow test-studio
 	$(PYTEST) $(PARALLEL) -m exhaustive

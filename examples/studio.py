@@ -20,15 +20,16 @@ from tfdet.serve.ports import LOOPBACK, listen
 from tfdet.studio import SECRET_VARIABLE, TOKEN_VARIABLE
 from tfdet.studio.__main__ import PRELABEL_HELP
 from tfdet.studio.__main__ import port as port_number
-from tfdet.studio.folder import kept_secret
+from tfdet.studio.folder import Folder, kept_secret
 from tfdet.studio.form import Form
 from tfdet.studio.label_studio import LabelStudio, Unavailable
-from tfdet.studio.project import Project, digests_in, upload_digest
+from tfdet.studio.project import Project
+from tfdet.studio.uploads import digests_in, upload, upload_digest
 
 PROGRAM = Path(__file__).resolve().parents[1] / ".venv-studio/bin/label-studio"
 USER = "labeller@example.com"
 START_SECONDS = 900
-IMAGES, LABELLED = 120, 80
+SHAPES, IMAGES, LABELLED = "Shapes", 120, 80
 SETTINGS = {
     "COLLECT_ANALYTICS": "false",
     "LATEST_VERSION_CHECK": "false",
@@ -87,9 +88,7 @@ def answers(studio: LabelStudio) -> bool:
 
 
 def annotate(studio: LabelStudio, form: Form, task: int, record: Record) -> None:
-    regions = form.regions(record.boxes or (), record.size)
-    result = [{key: region[key] for key in region if key != "score"} for region in regions]
-    studio.call("POST", f"tasks/{task}/annotations/", json={"result": result})
+    studio.call("POST", f"tasks/{task}/annotations/", json={"result": form.regions(record.boxes or (), record.size)})
 
 
 def import_labels(project: Project, records: Sequence[Record]) -> None:
@@ -101,12 +100,21 @@ def import_labels(project: Project, records: Sequence[Record]) -> None:
                 annotate(project.studio, form, task["id"], by_digest[digest])
 
 
-def shapes_project(studio: LabelStudio, folder: Path) -> Project:
+def fill_with_shapes(project: Project, folder: Path) -> None:
     write_images(folder, count=IMAGES)
-    project = Project.open(studio, "Shapes", CLASSES)
-    project.upload(find_images(folder))
+    upload(project, find_images(folder))
     import_labels(project, data.read([folder]).records[:LABELLED])
-    return project
+
+
+def open_project(studio: LabelStudio, home: Path, name: str | None, classes: Sequence[str]) -> tuple[Project, Path]:
+    """The project and its backend's folder. Without a `name` it is that of generated shapes, which is filled once."""
+    known = (Folder(folder).project_called(name or SHAPES) for folder in sorted(home.glob("project-*")))
+    project = Project.open(studio, name or SHAPES, classes if name else CLASSES, next(filter(None, known), None))
+    folder = Folder(home / f"project-{project.id}")
+    if not name and folder.history().project != project.identity:
+        fill_with_shapes(project, home / "shapes")
+    folder.claim(project.identity, name or SHAPES, project.shown_version)
+    return project, folder.path
 
 
 def start(arguments: argparse.Namespace) -> int:
@@ -121,14 +129,11 @@ def start(arguments: argparse.Namespace) -> int:
         studio = stack.enter_context(
             label_studio(folder / "label-studio", arguments.label_studio_port, password, token)
         )
-        if arguments.project:
-            project = Project.open(studio, arguments.project, arguments.classes)
-        else:
-            project = shapes_project(studio, folder / "shapes")
+        project, out = open_project(studio, folder, arguments.project, arguments.classes)
         words = [sys.executable, "-m", "tfdet.studio", "--label-studio", studio.address, "--project", project.id]
-        words += ["--out", folder / f"project-{project.id}", *(["--images", images] if images else [])]
+        words += ["--out", out, *(["--images", images] if images else [])]
         words += ["--port", arguments.port, "--rest-api-port", arguments.rest_api_port, *arguments.overrides]
-        words += ["--prelabel"] * arguments.prelabel
+        words += ["--prelabel"] * arguments.prelabel + ["--recipe", arguments.recipe] * bool(arguments.recipe)
         environment = os.environ | {TOKEN_VARIABLE: token, SECRET_VARIABLE: password}
         backend = stack.enter_context(child(words, env=environment, stdout=subprocess.PIPE, text=True))
         if status_page := backend.stdout.readline().strip():
@@ -147,6 +152,7 @@ def main() -> int:
     add("--classes", metavar="NAME", nargs="+", default=[], help="create the project with these, if it is not there")
     add("--images", metavar="FOLDER", type=Path, help="upload these")
     add("--prelabel", action="store_true", help=PRELABEL_HELP)
+    add("--recipe", help="what each round trains, such as accurate (default: faster_rcnn)")
     for flag, default in (("--label-studio-port", 8080), ("--port", 9090), ("--rest-api-port", 8501)):
         add(flag, metavar="N", type=port_number, default=default, help=f"0 takes any free one (default: {default})")
     return command.run(parser, None, start)

@@ -7,6 +7,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 PATIENCE_MS = 300_000
+SCREENS = {"desktop": {"width": 1480, "height": 740}, "phone": {"width": 390, "height": 664}}
 ANNOTATION = "Htx.annotationStore.selected"
 # Neither Chromium nor a page can reach another host.
 FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-quic"]
@@ -19,9 +20,20 @@ def chromium(user, password):
     assert program, "needs `chromium` on PATH; on Debian, apt-get install chromium"
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=FLAGS) as browser:
         login = {"username": user, "password": password}
-        context = browser.new_context(viewport={"width": 1480, "height": 740}, http_credentials=login)
+        context = browser.new_context(viewport=SCREENS["desktop"], http_credentials=login)
         context.set_default_timeout(PATIENCE_MS)
         yield context
+
+
+def assert_fits(page):
+    """Nothing needs scrolling sideways, in the page or in a part of it, and every link and button is on screen."""
+    outside = page.evaluate(
+        """() => [...document.querySelectorAll("html, main *, #trial *")]
+            .filter(it => !it.closest("svg, input"))
+            .filter(it => it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1)
+            .map(it => it.outerHTML.slice(0, 80))"""
+    )
+    assert outside == []
 
 
 def log_in(page, address, user, password):

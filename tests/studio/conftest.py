@@ -8,7 +8,8 @@ import pytest
 
 from tests.studio import fake_tfdet, loopback
 from tests.studio.fake_label_studio import LEGACY_TOKEN, FakeLabelStudio
-from tfdet.studio import SECRET_VARIABLE, TOKEN_VARIABLE, backend, commands, launch, server
+from tfdet.report import charts
+from tfdet.studio import SECRET_VARIABLE, TOKEN_VARIABLE, backend, commands, launch, server, survey
 from tfdet.studio.__main__ import new_parser
 from tfdet.studio.folder import Folder
 
@@ -39,16 +40,16 @@ class Loop:
 
     def calls(self, verb):
         lines = (self.home / "calls").read_text().splitlines() if (self.home / "calls").exists() else []
-        return [call for call in map(json.loads, lines) if call["words"][0] == verb]
+        return [call for call in map(json.loads, lines) if " ".join([*call["words"], ""]).startswith(f"{verb} ")]
 
     @contextmanager
     def holding(self, what="train"):
-        """No training ends within the block or, given `evaluate-SKILL`, no scoring of such a model."""
+        """No training ends within the block. `serve` holds the server's start, and `evaluate-SKILL` such a scoring."""
         (self.home / f"hold-{what}").touch()
         try:
             yield
         finally:
-            (self.home / f"hold-{what}").unlink()
+            (self.home / f"hold-{what}").unlink(missing_ok=True)
 
     def words(self, *more):
         words = ["--label-studio", self.studio.address, "--project", "Pets", "--out", self.folder.path, "--port", 0]
@@ -92,6 +93,9 @@ def loop(studio, tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(backend, "RETRY_SECONDS", 0.1)
     monkeypatch.setattr(server, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(survey, "PAUSE", 0.05)
+    for chart in ("precision_recall_chart", "threshold_chart"):  # They take most of such a round's time.
+        monkeypatch.setattr(charts, chart, lambda *_: b"")
     monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *_: None)  # 25 ms for each client.
     loop = Loop(studio, tmp_path)
     with loopback.serving(lambda request: fake_tfdet.answer(loop.folder.served, request)) as address:

@@ -33,11 +33,11 @@ class FakeLabelStudio:
     def __init__(self):
         self.project = None
         self.tasks, self.backends, self.files, self.redirects, self.fetched = [], [], {}, {}, []
-        self.access, self.longest_page = "first", 1000
+        self.access, self.longest_page, self.is_uploader = "first", 1000, True
 
     def create(self, title, labels):
         tag = {"type": "RectangleLabels", "to_name": ["image"], "inputs": [{"type": "Image", "value": "image"}]}
-        self.project = {"id": 1, "title": title, "created_at": "today", "model_version": ""}
+        self.project = {"id": 1, "title": title, "created_at": "today", "model_version": "", "description": ""}
         self.project["parsed_label_config"] = {"label": tag | {"labels": labels}}
 
     def add(self, *annotations, image=None, content=None):
@@ -77,7 +77,7 @@ class FakeLabelStudio:
                 self.project |= body or {}
                 return 200, self.project
             case "GET", "projects/1/file-uploads":
-                return 200, [{"file": name} for name in self.files]
+                return 200, [{"file": name} for name in self.files if self.is_uploader]
             case "POST", "projects/1/import":
                 form = message_from_bytes(
                     f"Content-Type: {request.headers['Content-Type']}\n\n".encode() + request.body
@@ -91,6 +91,9 @@ class FakeLabelStudio:
                 return 201, {}
             case "GET", "tasks/":
                 return self._page(request.query)
+            case "POST", route if found := re.fullmatch(r"tasks/(\d+)/annotations/", route):
+                self.tasks[int(found[1]) - 1]["annotations"] += (annotation(*body["result"]),)
+                return 201, {}
             case "GET", "ml/":
                 return 200, self.backends
             case "POST", "ml/":

@@ -37,14 +37,14 @@ def train(flags, home):
     if "signal" in plan:
         os.kill(os.getpid(), plan["signal"])
     version.mkdir(parents=True)
-    (run / "run.json").write_text('{"classes": []}')
+    (run / "run.json").write_text(json.dumps({"classes": (classes := classes_in(Path(flags["--data"]), "train"))}))
     (run / "settings.yaml").write_text(f"model.type: {plan.get('type', 'faster_rcnn')}")
-    (run / "report.html").write_text(f"Skill {plan['skill']}")
-    (version / MODEL).write_text(json.dumps(plan | {"classes": classes_in(Path(flags["--data"]), "train")}))
+    (version / MODEL).write_text(json.dumps(plan | {"classes": classes}))
 
 
 def evaluate(flags, home):
-    model = json.loads(Path(flags["evaluate"], "1", MODEL).read_text())
+    file = flags.get("--detections") or Path(flags["evaluate"], "1", MODEL)
+    model = json.loads(Path(file).read_text())
     if model.get("unscorable"):
         sys.exit("error: Out of memory.")
     wait_while_held(home, f"evaluate-{model['skill']}")
@@ -56,7 +56,12 @@ def evaluate(flags, home):
 
 
 def predict(flags, home):
-    """As owlvit, which finds the first class in the right half of any PNG."""
+    """An export finds its first class where most labels are, and owlvit in the right half of any PNG."""
+    if flags["predict"] != "owlvit":
+        model = json.loads(Path(flags["predict"], "1", MODEL).read_text())
+        box = {"label": model["classes"][0], "box": [10, 3, 30, 15], "score": 0.9}
+        records = [{"image": name, "size": [40, 30], "boxes": [box]} for name in os.listdir(flags[flags["predict"]])]
+        return Path(flags["--json"]).write_text(json.dumps(model | {"records": records}))
     if (home / "offline").exists():
         sys.exit("error: Cannot download the weights.")
     wait_while_held(home, "predict")
@@ -78,9 +83,10 @@ def png_size(content):
     return int.from_bytes(content[16:20]), int.from_bytes(content[20:24])
 
 
-def serve(flags, _):
+def serve(flags, home):
     from loopback import new_server
 
+    wait_while_held(home, "serve")
     new_server(lambda request: answer(Path(flags["serve"]), request), int(flags["--rest-api-port"])).serve_forever()
 
 

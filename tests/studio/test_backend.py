@@ -3,6 +3,7 @@
 import io
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import lxml.html
 import numpy as np
@@ -54,8 +55,8 @@ def test_start_training_shows_progress_and_further_clicks_queue_one_round(loop, 
         eventually(lambda: loop.history.prelabelled == 2 and "running" not in states(loop))
         assert not shown(client, "queued") and states(loop) == ["promoted", "promoted"]
         assert shown(client, "live").startswith("Version 2 is live")
-        assert "2 live 4 / 1 0.500 0.500" in shown(client, "round-2")
-        assert client.get("/rounds/2/report").text == "Skill 0.5" and "step 1" in client.get("/rounds/2/log").text
+        assert "Live as version 2 AP 0.500 AP50 0.500 4 training and 1 validation" in shown(client, "round-2")
+        assert "Pets, round 2" in client.get("/rounds/2/report").text and "step 1" in client.get("/rounds/2/log").text
         eventually(lambda: studio.backends[0]["title"] == "tfdet v2")
     assert task["predictions"][-1]["model_version"] == studio.project["model_version"] == "tfdet v2"
 
@@ -122,7 +123,7 @@ def test_a_picture_can_be_tried(loop, studio):
 def test_only_health_answers_without_the_secret(loop, studio):
     studio.label(5)
     loop.once()
-    posts = ["/setup", "/predict", "/webhook", "/rounds", "/rounds/1/promote", "/try"]
+    posts = ["/setup", "/predict", "/webhook", "/rounds", "/rounds/1/promote", "/rounds/1/stop", "/try"]
     with loop.backend() as client:
         for auth in (None, ("tfdet", ""), (loop.secret, "wrong"), ("tfdet", "sésame")):
             assert {client.post(path, json=START_TRAINING, auth=auth).status_code for path in posts} == {401}
@@ -203,3 +204,24 @@ def test_a_folder_has_one_backend_and_one_round_at_a_time(loop, studio, monkeypa
             loop.once()
         with pytest.raises(Error, match="A backend is already running"), loop.backend():
             pass
+
+
+def test_a_round_from_cron_can_be_stopped_from_the_page(loop, studio):
+    studio.label(5)
+    with loop.backend() as client, loop.holding(), ThreadPoolExecutor() as pool:
+        cron = pool.submit(loop.once)
+        (call,) = eventually(lambda: loop.calls("train"))
+        assert client.post("/rounds/2/stop", json={}).json() == {"error": "Round 2 is not running."}
+        client.post("/rounds/1/stop", json={}).raise_for_status()
+        assert cron.result().state == "stopped"
+        with pytest.raises(ProcessLookupError):
+            os.kill(call["pid"], 0)
+
+
+def test_label_studio_is_told_how_a_round_ended_beside_the_users_description(loop, studio):
+    studio.project["description"] = "Our pets.\nBe careful."
+    with loop.backend() as client:
+        client.post("/webhook", json=START_TRAINING)
+        eventually(lambda: "Failed" in studio.project["description"])
+    ending = "Round 1: Failed. No task of 'Pets' is labelled yet. Submit some, and start again."
+    assert studio.project["description"] == f"Our pets.\nBe careful.\ntfdet studio: {client.base_url} · {ending}"

@@ -36,6 +36,7 @@ def test_a_project_is_made_from_a_folder_and_no_image_is_uploaded_twice(loop, st
     loop.once(*flags)
     assert studio.project["parsed_label_config"]["label"]["labels"] == ["cat", '<dog & "é">']
     assert "broken.jpg" in capsys.readouterr().err
+    studio.is_uploader = False  # Another user's token.
     (photos / "inner/new.png").write_bytes(picture(2, (20, 10)))
     loop.once(*flags)
     uploads = [Image.open(io.BytesIO(content)) for content in studio.files.values()]
@@ -110,3 +111,14 @@ def test_twelve_bits_in_sixteen_are_uploaded_as_the_model_sees_them(loop, studio
     loop.once("--images", photos)
     (upload,) = studio.files.values()
     assert Image.open(io.BytesIO(upload)).getextrema() == ((0, 255),) * 3
+
+
+@pytest.mark.parametrize("title", ["Pets", "2025"])
+def test_a_renamed_project_is_still_the_one_meant(loop, studio, capsys, title):
+    studio.project = None
+    loop.once("--project", title, "--classes", "cat")
+    assert studio.project["title"] == title
+    studio.project["title"] = "Animals"
+    studio.label(5)
+    assert loop.once("--project", title, "--classes", "cat").state == "promoted"
+    assert studio.project["title"] == "Animals" and "is now called 'Animals'" in capsys.readouterr().err

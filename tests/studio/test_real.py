@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -23,11 +24,13 @@ from examples import studio as example
 from tests.studio import browser
 from tfdet import data
 from tfdet.data.demo import CLASSES, write_images
+from tfdet.data.writers import convert
 from tfdet.studio import TOKEN_VARIABLE
 from tfdet.studio.folder import Folder
 from tfdet.studio.form import form_for
-from tfdet.studio.label_studio import LabelStudio
+from tfdet.studio.label_studio import LabelStudio, Unavailable
 from tfdet.studio.project import Project
+from tfdet.studio.uploads import upload
 
 pytestmark = pytest.mark.studio
 
@@ -98,7 +101,7 @@ def see_live(page, version):
     """Wait on the status page, which refreshes itself, until that version has pre-labelled."""
     deadline = time.monotonic() + ROUND_SECONDS
     while not ((text := page.inner_text("#live")).startswith(f"Version {version} is live") and "are ready" in text):
-        assert time.monotonic() < deadline and not page.locator("tr.bad").count(), page.inner_text("body")
+        assert time.monotonic() < deadline and not page.locator(".bad").count(), page.inner_text("body")
         page.wait_for_timeout(500)
     return text
 
@@ -155,6 +158,63 @@ def test_every_unlabelled_task_can_be_sorted_by_its_score(running, served, truth
     )
 
 
+@pytest.mark.parametrize("screen", browser.SCREENS.values(), ids=browser.SCREENS)
+def test_label_studio_leads_to_the_page_and_its_report_has_the_same_ap_and_leads_back(running, served, page, screen):
+    with page.context.new_page() as tab:
+        tab.set_viewport_size(screen)
+        tab.goto(f"{running.project.studio.address}/projects")
+        tab.get_by_text(f"tfdet studio: {running.status} · Round 1: AP").wait_for()
+        tab.goto(running.status)
+        tab.get_by_text(f"{example.LABELLED + 1} of {example.IMAGES} images labelled").wait_for()
+        tab.locator("#next").get_by_text("The model is").first.wait_for()
+        browser.assert_fits(tab)
+        ap = tab.inner_text("#round-1 .ap")
+        tab.click("#report-1")
+        assert (tab.inner_text("h1"), tab.inner_text(".headline b")) == ("Shapes, round 1", ap)
+        task = (link := tab.locator("h3 a").first).inner_text().removeprefix("task-").partition(".")[0]
+        link.click()
+        tab.wait_for_function(f"() => window.Htx?.task?.id == {task}")
+
+
+def test_a_restart_keeps_a_new_title_and_a_deleted_annotation(running, served):
+    studio, route = running.project.studio, f"projects/{running.project.id}/"
+    (annotation,) = studio.call("GET", "tasks/1/annotations/")
+    studio.call("PATCH", route, json={"title": "Renamed"})
+    with suppress(Unavailable):  # The reply is empty, and so is not JSON.
+        studio.call("DELETE", f"annotations/{annotation['id']}/")
+    project, folder = example.open_project(studio, running.home, None, ())
+    assert (project.id, folder, studio.call("GET", "tasks/1/annotations/")) == (1, running.folder.path, [])
+    studio.call("PATCH", route, json={"title": "Shapes"})
+    studio.call("POST", "tasks/1/annotations/", json={"result": annotation["result"]})
+
+
+def test_another_user_uploads_nothing_again_and_can_fetch_by_a_buckets_key(running, served, page, truth):
+    address = running.project.studio.address
+    with httpx.Client(base_url=address, trust_env=False, timeout=300) as client:
+        invitation = running.project.studio.call("GET", "invite")["invite_url"]
+        client.get(invitation)
+        login = {"email": "second@example.com", "password": running.password}
+        client.post(invitation, data=login | {"csrfmiddlewaretoken": client.cookies["csrftoken"]})
+        token = client.get("/api/current-user/token").json()["token"]
+    with closing(LabelStudio(address, token)) as studio:
+        project = Project.open(studio, "Shapes")
+        before = project.count_tasks()
+        upload(project, [truth[1].path])
+        assert project.count_tasks() == before
+        key = next(project.tasks())["data"]["image"].removeprefix("/data/")
+        assert key.startswith("upload/1/") and studio.file(key) == truth[1].path.read_bytes()
+
+
+def test_converted_labels_can_be_imported(running, served, truth, tmp_path):
+    studio, records = running.project.studio, tuple(truth.values())[:3]
+    convert(data.Dataset(CLASSES, records, {}, ()), "label-studio", tmp_path)
+    form = (tmp_path / "label_config.xml").read_text()
+    number = studio.call("POST", "projects/", json={"title": "Converted", "label_config": form})["id"]
+    studio.call("POST", f"projects/{number}/import", json=json.loads((tmp_path / "tasks.json").read_text()))
+    (tmp_path / "tasks.json").write_text(json.dumps(studio.call("GET", f"projects/{number}/export")))
+    assert data.read([tmp_path]).records == records
+
+
 @pytest.fixture(scope="module")
 def later(running, served):
     """By task, the labels of more images in local storage. They are stored on their sides, as a phone's are."""
@@ -207,8 +267,6 @@ def test_a_round_from_cron_with_a_new_class_and_then_a_roll_back(running, served
 
     page.locator("#round-1").get_by_role("button", name="Roll back").click()
     see_live(page, 3)
-    page.locator("#round-1").get_by_role("link", name="Report").click()
-    page.get_by_text("triangle").first.wait_for()
     # The task has a prediction of each version by now.
     check_prelabels(page, running, served, task, truth[task].path, truth[task])
     copied = page.evaluate(f"{browser.ANNOTATION}.parent_prediction")

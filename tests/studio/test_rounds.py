@@ -237,3 +237,10 @@ def test_a_personal_token_is_renewed_and_no_secret_is_passed_on(loop, studio, mo
     assert {TOKEN_VARIABLE, SECRET_VARIABLE}.isdisjoint(loop.calls("train")[0]["environment"])
     files = [path.read_bytes() for path in loop.folder.path.rglob("*") if path.is_file()]
     assert not any(PERSONAL_TOKEN.encode() in text for text in (*files, json.dumps(capfd.readouterr()).encode()))
+
+
+def test_uploads_that_are_kept_in_a_bucket_are_fetched_through_label_studio(loop, studio):
+    for task in studio.label(5):
+        task["data"]["image"] = task["data"]["image"].removeprefix("/data/")
+    studio.add(annotation(box("cat")), image="upload/1/../../../api/ml/")
+    assert loop.once().state == "promoted" and set(fetched(loop)) == {1, 2, 3, 4, 5}

@@ -20,7 +20,7 @@ def versions(task):
 def test_nothing_is_downloaded_unless_it_is_asked_for(loop, studio):
     task = studio.add()
     assert loop.once().state == "failed"
-    assert not loop.calls("predict") and not task["predictions"]
+    assert not loop.calls("predict owlvit") and not task["predictions"]
 
 
 def test_tasks_open_with_boxes_until_a_round_takes_over(loop, studio):
@@ -45,10 +45,12 @@ def test_tasks_open_with_boxes_until_a_round_takes_over(loop, studio):
         "rectanglelabels": ["--seed=1"],
     }
     assert versions(first) == versions(later) == ["tfdet owlvit", "tfdet v1"] and not versions(labelled[0])
-    assert [call["words"][-2:] for call in loop.calls("predict")] == [["--classes=--seed=1", "--classes=cat"]] * 2
+    assert [call["words"][-2:] for call in loop.calls("predict owlvit")] == [
+        ["--classes=--seed=1", "--classes=cat"]
+    ] * 2
     studio.add()
     loop.once("--prelabel")
-    assert (len(loop.calls("predict")), studio.project["model_version"]) == (2, "tfdet v2")
+    assert (len(loop.calls("predict owlvit")), studio.project["model_version"]) == (2, "tfdet v2")
 
 
 def test_bad_tasks_are_named_and_a_restart_repeats_no_prediction(loop, studio, capsys):
@@ -66,7 +68,7 @@ def test_a_failed_download_is_one_message_and_labelling_goes_on(loop, studio, ca
     task = studio.add()
     (loop.home / "offline").touch()
     with loop.backend("--prelabel") as client:
-        eventually(lambda: len(loop.calls("predict")) > 2)
+        eventually(lambda: len(loop.calls("predict owlvit")) > 2)
         assert shown(client).count("Cannot download the weights.") == 1 and not shown(client, "zero-shot")
         assert client.post("/predict", json={"project": "1.1700", "tasks": [task]}).json() == {"results": [[]]}
         client.post("/rounds", json={})

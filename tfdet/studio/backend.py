@@ -9,6 +9,7 @@ from filelock import Timeout
 from tfdet.core.console import warn
 from tfdet.studio import prelabels
 from tfdet.studio.rounds import Rounds, explain
+from tfdet.studio.survey import Surveyor
 from tfdet.studio.zero_shot import MODEL, ZeroShot
 
 ZERO_SHOT = f"Pre-labelling with {MODEL}"
@@ -20,10 +21,15 @@ _JOIN_SECONDS = 5
 
 
 class Backend:
-    """`address` is where Label Studio finds it. `troubles` holds the last failure of each thread, until it recovers."""
+    """`address` is where Label Studio finds it, and `page` where a browser does.
 
-    def __init__(self, rounds: Rounds, address: str, secret: str, zero_shot: ZeroShot | None) -> None:
+    `troubles` holds the last failure of each thread, until it recovers.
+    """
+
+    def __init__(self, rounds: Rounds, address: str, page: str, secret: str, zero_shot: ZeroShot | None) -> None:
         self.rounds, self.address, self.secret, self.zero_shot = rounds, address, secret, zero_shot
+        self.surveyor = Surveyor(rounds.project, rounds.folder)
+        self._page, self._noted = page, ""
         self.troubles: dict[str, str] = {}
         self._has_recovered = False
         self._connected_as: int | None = None
@@ -34,6 +40,7 @@ class Backend:
         self._connect(self.rounds.folder.history().live)
         pauses = POLL_SECONDS, RETRY_SECONDS
         jobs = [("Training", self._train, *pauses), ("Pre-labelling", self._keep_up, *pauses)]
+        jobs += [("Counting the labels", self.surveyor.refresh, *pauses), ("Telling Label Studio", self._note, *pauses)]
         if self.zero_shot is not None:
             jobs.append((ZERO_SHOT, self.zero_shot.refresh, *ZERO_SHOT_PAUSES))
         threads = [threading.Thread(target=self._repeat, args=job, daemon=True) for job in jobs]
@@ -78,6 +85,14 @@ class Backend:
             if live != self._connected_as:
                 self._connect(live)
             prelabels.refresh(rounds.project, rounds.folder, rounds.server)
+
+    def _note(self) -> None:
+        """Start Training says "Request Sent!" whatever we answer, but Label Studio shows a project's description."""
+        news = [f"Round {last.number}: {last.outcome}" for last in self.rounds.folder.history().rounds[-1:]]
+        if (text := " · ".join([self._page, *news])) != self._noted:
+            with self.rounds.folder.lock("prelabels"):
+                self.rounds.project.note(text)
+            self._noted = text
 
     def _connect(self, version: int | None) -> None:
         # Not while a `--once` is storing predictions: Label Studio's SQLite database may refuse two writes at once.

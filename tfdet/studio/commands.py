@@ -4,14 +4,24 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from tfdet.core.errors import Error
+from tfdet.core.results import Results, read_results
 from tfdet.studio import SECRET_VARIABLE, TOKEN_VARIABLE
 
 PROGRAM = (sys.executable, "-m", "tfdet.studio.child")
 STOPPED = "tfdet studio was stopped before the round ended."
-_GRACE_SECONDS = 5
+_GRACE_SECONDS, _CHECK_SECONDS = 5, 0.25
+
+Check = Callable[[], None]
+"""Called now and then during a long wait, which it ends by raising."""
+
+
+def go_on() -> None:
+    pass
 
 
 class Commands:
@@ -36,23 +46,47 @@ class Commands:
             self._children = [*(other for other in self._children if other.poll() is None), child]
         return child
 
-    def run(self, log: Path, *words: object) -> None:
-        if status := self.start(log, *words).wait():
-            raise Error(STOPPED if self.closed.is_set() else why_it_ended(str(words[0]), status, log))
+    def run(self, log: Path, *words: object, check: Check = go_on) -> None:
+        child = self.start(log, *words)
+        try:
+            while child.poll() is None:
+                check()
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_CHECK_SECONDS)
+        finally:
+            _end([child])
+        if child.returncode:
+            raise Error(STOPPED if self.closed.is_set() else why_it_ended(str(words[0]), child.returncode, log))
+
+    def predict(self, log: Path, model: object, images: Path, file: Path, *flags: str, check: Check = go_on) -> Results:
+        """The results, which stay in `file`. A bad image is among their problems."""
+        try:
+            self.run(log, "predict", model, images, "--json", file, *flags, check=check)
+        except Error:
+            if self.closed.is_set() or not file.exists():
+                raise
+        results = read_results(file)
+        if any(problem.kind == "not-tried" for problem in results.problems):
+            raise Error(f"`tfdet predict {model}` was interrupted.")
+        return results
 
     def close(self) -> None:
         with self._lock:
             self.closed.set()
-        for child in self._children:
-            child.terminate()
-        for child in self._children:
-            try:
-                child.wait(_GRACE_SECONDS)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
+        _end(self._children)
         self._lifeline.close()
         self._held_end.close()
+
+
+def _end(children: list[subprocess.Popen]) -> None:
+    for child in children:
+        child.terminate()
+    for child in children:
+        try:
+            child.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
 
 
 def last_lines(log: Path, most: int) -> list[str]:

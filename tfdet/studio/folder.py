@@ -37,21 +37,31 @@ class Folder:
                 raise Error(f"{path} is not a folder of `tfdet studio`, but has {taken}. Choose another --out.")
         self.history()
 
-    def claim(self, project: str, shown_version: int) -> None:
+    def claim(self, project: str, name: str, shown_version: int) -> None:
         """Task numbers and scores mean nothing in another project."""
         with self.editing() as history:
             if history.project not in (None, project) and history.rounds:
                 raise Error(f"{self.path} belongs to {history.project}, and this is {project}. Choose another --out.")
+            history.names = list(dict.fromkeys([*(history.names if history.project == project else ()), name]))
             history.project = project
             if not history.versions:
                 history.inherited = max(history.inherited, shown_version)
         self.served.mkdir(parents=True, exist_ok=True)
+
+    def project_called(self, name: str) -> str | None:
+        """The identity of this folder's project, if that name has meant it."""
+        history = self.history()
+        return history.project if name in history.names else None
 
     def round(self, number: int) -> Path:
         return self.path / "rounds" / str(number)
 
     def run(self, number: int) -> Path:
         return self.round(number) / "run"
+
+    def suspects(self, number: int) -> Path:
+        """Of the labels that the round had. Beside this list is a page of their pictures, ending in `.html`."""
+        return self.run(number) / "suspects.json"
 
     def export(self, number: int) -> Path:
         """A round's own export, which no server looks at."""

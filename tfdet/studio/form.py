@@ -1,13 +1,13 @@
 """A project's labelling form: where its tasks keep their picture, and how a box is written for it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
-
-from lxml import etree
 
 from tfdet.core.errors import Error
 from tfdet.core.records import Box
 from tfdet.data.files.parsing import class_name
+from tfdet.data.writers.label_studio import form, region
 from tfdet.draw import class_colour
 
 
@@ -42,39 +42,22 @@ class Form(NamedTuple):
         """Whether part of an annotation is a labelled box. Imported ones may name other tags than the form's."""
         return result.get("from_name") == self.boxes_tag or result.get("type") == "rectanglelabels"
 
+    def classes_in(self, results: Iterable[Any] | None) -> list[str]:
+        """Those of an annotation's or a prediction's boxes, as far as the form still has them."""
+        values = (result.get("value") for result in results or () if isinstance(result, dict) and self.holds(result))
+        spellings = ((value.get("rectanglelabels") or [None])[0] for value in values if isinstance(value, dict))
+        names = {spelling: name for name, spelling in self.labels.items()}
+        return [names[spelling] for spelling in spellings if isinstance(spelling, str) and spelling in names]
+
     def regions(self, boxes: Iterable[Box], size: tuple[int, int]) -> list[dict[str, Any]]:
-        """As editable boxes, in percentages. A class that the form no longer has is left out."""
-        width, height = size
+        """As editable boxes. A class that the form no longer has is left out."""
         return [
-            {
-                "id": f"box{index}",
-                "type": "rectanglelabels",
-                "from_name": self.boxes_tag,
-                "to_name": self.image_tag,
-                "original_width": width,
-                "original_height": height,
-                "image_rotation": 0,
-                "score": box.score,
-                "value": _percentages(box.box, width, height) | {"rectanglelabels": [self.labels[box.label]]},
-            }
+            region(replace(box, label=self.labels[box.label]), size, f"box{index}", (self.boxes_tag, self.image_tag))
             for index, box in enumerate(boxes)
             if box.label in self.labels
         ]
 
 
-def _percentages(box: Sequence[float], width: int, height: int) -> dict[str, Any]:
-    x0, y0, x1, y1 = (min(max(100 * at / side, 0), 100) for at, side in zip(box, (width, height) * 2, strict=True))
-    return {"x": x0, "y": y0, "width": x1 - x0, "height": y1 - y0, "rotation": 0}
-
-
 def form_for(classes: Sequence[str]) -> str:
     """The form of a new project. The colours are those of the reports."""
-    view = etree.Element("View")
-    etree.SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
-    boxes = etree.SubElement(view, "RectangleLabels", name="label", toName="image")
-    for name in dict.fromkeys(classes):
-        # In a form, $ names a task's field.
-        if not name.strip() or not name.isprintable() or "$" in name:
-            raise Error(f"--classes: {name!r} cannot be a label in Label Studio.")
-        etree.SubElement(boxes, "Label", value=name, background="#" + bytes(class_colour(name, sorted(classes))).hex())
-    return etree.tostring(view, encoding="unicode", pretty_print=True)
+    return form(classes, {name: "#" + bytes(class_colour(name, sorted(classes))).hex() for name in classes})

@@ -21,10 +21,13 @@ class Scores(BaseModel):
 
 
 class Round(BaseModel):
-    """`message` is what it is doing, or how it ended. `rival` is the live version that it was compared with."""
+    """`message` is what it is doing, or how it ended. `rival` is the live version that it was compared with.
+
+    Any process may ask for it to be `stopping`, which the one that runs it notices.
+    """
 
     number: int
-    state: Literal["running", "promoted", "rejected", "failed"] = "running"
+    state: Literal["running", "promoted", "rejected", "failed", "stopped"] = "running"
     message: str = "Starting"
     started: datetime = Field(default_factory=now)
     ended: datetime | None = None
@@ -36,6 +39,17 @@ class Round(BaseModel):
     rival: int | None = None
     rival_scores: Scores | None = None
     has_model: bool = False
+    stopping: bool = False
+
+    @property
+    def outcome(self) -> str:
+        """In words that stay true whatever goes live later."""
+        if self.state in ("promoted", "rejected") and self.scores:
+            if not self.rival_scores:
+                return f"AP {self.scores.AP:.3f}. It was the first to go live."
+            fate = "so it went live" if self.state == "promoted" else "so it was passed over"
+            return f"AP {self.scores.AP:.3f}, against {self.rival_scores.AP:.3f} for version {self.rival}, {fate} then."
+        return {"running": "Running.", "failed": f"Failed. {self.message}"}.get(self.state, self.message)
 
 
 class History(BaseModel):
@@ -43,11 +57,13 @@ class History(BaseModel):
 
     `live` is the last version that the server reported available, and `prelabelled` the last whose predictions are
     all in Label Studio. Numbers up to `inherited` were used in the project before this folder was. However many ask
-    for a round while one is running, one more is `queued`, and will see all their labels.
+    for a round while one is running, one more is `queued`, and will see all their labels. `names` are what
+    `--project` has called the project, and they still mean it after it has been renamed.
     """
 
     format: int = FORMAT
     project: str | None = None
+    names: list[str] = []
     rounds: list[Round] = []
     versions: dict[int, int] = {}
     withdrawn: list[int] = []

@@ -63,7 +63,9 @@ class LabelStudio:
 
     def file(self, stated: object) -> bytes:
         """The upload, or the file in local storage, that a task names."""
-        found = _FILE.fullmatch(stated) if isinstance(stated, str) and stated.isprintable() else None
+        # Where it keeps uploads in S3 or MinIO, a task has only the key.
+        address = re.sub(r"^(?=upload/[0-9]+/)", "/data/", stated) if isinstance(stated, str) else ""
+        found = _FILE.fullmatch(address) if address.isprintable() else None
         if not found or ".." in unquote(found[1].partition("?")[0]).split("/"):
             raise Error(f"{str(stated)[:200]!r} is neither an upload nor in local storage, so it is not fetched.")
         return self._request("GET", found[1]).content

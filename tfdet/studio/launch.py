@@ -24,6 +24,7 @@ from tfdet.studio.project import Project
 from tfdet.studio.rounds import Rounds
 from tfdet.studio.server import Server
 from tfdet.studio.training import Training
+from tfdet.studio.uploads import upload
 from tfdet.studio.zero_shot import ZeroShot
 
 # A backend takes the training lock for a moment when it starts.
@@ -87,7 +88,7 @@ def running(request: Request) -> Iterator[Backend]:
         rounds = stack.enter_context(_opened(request))
         here = "http://" + endpoint({EVERYWHERE: LOOPBACK, "::": "::1"}.get(host, host), listener.getsockname()[1])
         zero_shot = ZeroShot(rounds.project, rounds.folder, rounds.commands) if request.prelabel else None
-        backend = Backend(rounds, (request.url or here).rstrip("/"), secret, zero_shot)
+        backend = Backend(rounds, (request.url or here).rstrip("/"), here, secret, zero_shot)
         config = uvicorn.Config(
             web.application(backend), log_level="error", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
         )
@@ -120,10 +121,10 @@ def _opened(request: Request) -> Iterator[Rounds]:
         closing(Commands()) as commands,
         closing(Server(folder, commands, request.served, request.rest_api_port)) as server,
     ):
-        project = Project.open(studio, request.project, request.classes)
-        folder.claim(project.identity, project.shown_version)
+        project = Project.open(studio, request.project, request.classes, folder.project_called(request.project))
+        folder.claim(project.identity, request.project, project.shown_version)
         if images:
-            project.upload(images)
+            upload(project, images)
         with folder.editing() as history:
             history.prelabelled = None  # Tasks may have been added since.
         yield Rounds(project, folder, server, commands, training, request.keep)

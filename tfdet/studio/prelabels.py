@@ -28,7 +28,7 @@ def predict(project: Project, form: Form, server: Server, version: int, task: Ma
     except Error as error:
         warn(f"Task {task['id']} gets no pre-labels: {error}")
         return []
-    boxes, best = tuple(found.above(detector.threshold)), float(found.scores.max(initial=0))
+    boxes, best = tuple(found.above(detector.thresholds)), float(found.scores.max(initial=0))
     return [as_prediction(task["id"], form, boxes, found.size, version_name(version), if_empty=1 - best)]
 
 

@@ -1,24 +1,19 @@
-"""One project in Label Studio: finding or creating it, uploading images, and connecting the backend."""
+"""One project in Label Studio: finding or creating it, and connecting the backend."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 from tfdet.core import words
-from tfdet.core.console import progress, say, warn
+from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
-from tfdet.core.images import encode, open_upright, probe, remarks_on
 from tfdet.studio.form import Form, form_for
 from tfdet.studio.label_studio import PAGE_SIZE, LabelStudio, NotFound, Unavailable
 
 _NAME = "tfdet"
 _VERSION_NAME = re.compile(rf"{_NAME}( v\d+)?")
-# Label Studio takes 100 files and 250 MB in one request.
-_MOST_FILES, _MOST_BYTES = 50, 50_000_000
-_DIGEST_LENGTH = 12
+_NOTE = "tfdet studio: "
 
 
 def version_name(version: int | None) -> str:
@@ -31,8 +26,7 @@ class Project:
         self.studio = studio
         self.id: int = facts["id"]
         self.title: str = facts["title"]
-        # Another Label Studio has the same numbers, and this one may move to another address.
-        self.identity = f"project {self.id}, created {facts['created_at']}"
+        self.identity = _identity(facts)
         self.address = f"{studio.address}/projects/{self.id}"
         shown = re.fullmatch(rf"{_NAME} v([0-9]+)", facts["model_version"] or "")
         self.shown_version = int(shown[1]) if shown else 0
@@ -40,23 +34,22 @@ class Project:
         Form.of(facts)
 
     @classmethod
-    def open(cls, studio: LabelStudio, name: str, classes: Sequence[str] = ()) -> "Project":
-        """By number or by title. Given `classes`, a title that is not there yet is created."""
-        if name.isascii() and name.isdigit():
-            numbers = [int(name)]
-        else:
-            numbers = [project["id"] for project in _projects(studio) if project["title"] == name]
-        if len(numbers) > 1:
-            raise Error(f"Projects {words.some(numbers)} are all called {name!r}. Give --project a number.")
-        if not numbers:
+    def open(cls, studio: LabelStudio, name: str, classes: Sequence[str] = (), known: str | None = None) -> "Project":
+        """By number or else by title. Given `classes`, a title that is not there yet is created.
+
+        `known` is the identity of the project that this name meant before, which it still does if that exists.
+        """
+        facts = _known(studio, known) or _named(studio, name)
+        if facts is None:
             if not classes:
-                raise Error(f"{studio.address} has no project called {name!r}. To create it, give --classes too.")
-            numbers = [studio.call("POST", "projects/", json={"title": name, "label_config": form_for(classes)})["id"]]
+                what = f"number {name}, nor one called that" if _is_number(name) else f"called {name!r}"
+                raise Error(f"{studio.address} has no project {what}. To create it, give --classes too.")
+            created = studio.call("POST", "projects/", json={"title": name, "label_config": form_for(classes)})
+            facts = studio.call("GET", f"projects/{created['id']}/")
             say(f"Created the project {name!r}.")
-        try:
-            project = cls(studio, studio.call("GET", f"projects/{numbers[0]}/"))
-        except NotFound:
-            raise Error(f"{studio.address} has no project number {numbers[0]}.") from None
+        project = cls(studio, facts)
+        if name not in (project.title, str(project.id)):
+            say(f"The project {name!r} is now called {project.title!r}.")
         if classes and (missing := set(classes) - set(project.form().labels.values())):
             names = words.some(map(repr, sorted(missing)))
             warn(f"{project.title!r} lacks the classes {names}. Add them under Settings, Labeling Interface.")
@@ -69,41 +62,13 @@ class Project:
     def tasks(self, *fields: str) -> Iterator[dict[str, Any]]:
         return self.studio.tasks(self.id, *fields)
 
+    def task_address(self, task: int) -> str:
+        return f"{self.address}/data?task={task}"
+
     def count_tasks(self) -> int:
         return self.studio.call(
             "GET", "tasks/", params={"project": self.id, "page": 1, "page_size": 1, "include": "id"}
         )["total"]
-
-    def upload(self, images: Sequence[Path]) -> None:
-        """Make a task of each image that was not uploaded in this way before, which a digest in its name shows."""
-        uploads = self.studio.call("GET", f"projects/{self.id}/file-uploads", params={"all": True})
-        seen = {digest for upload in uploads for digest in digests_in(upload["file"])}
-        batch: dict[str, bytes] = {}
-        total = 0
-        for path in progress(images, "Uploading"):
-            if (digest := upload_digest(path)) in seen:
-                continue
-            seen.add(digest)
-            try:
-                # What browsers cannot show, such as TIFF, becomes PNG. 12 bits stored in 16 would look black.
-                is_dark = any(remark.kind == "narrow-range" for remark in remarks_on(path))
-                content, _ = encode(open_upright(path) if is_dark else path)
-            except Error as error:
-                warn(f"{error} It is not uploaded.")
-                continue
-            stem = re.sub(r"[^\w-]+", "_", path.stem)[:50]
-            batch[f"{digest}-{stem}.{probe(content).format.lower()}"] = content
-            total += 1
-            if len(batch) == _MOST_FILES or sum(map(len, batch.values())) > _MOST_BYTES:
-                self._import(batch)
-        self._import(batch)
-        if total:
-            say(f"Uploaded {words.count(total, 'image')}.")
-
-    def _import(self, batch: dict[str, bytes]) -> None:
-        if batch:
-            self.studio.call("POST", f"projects/{self.id}/import", files={n: (n, batch[n]) for n in batch})
-            batch.clear()
 
     def connect(self, address: str, secret: str, version: int | None) -> None:
         """Register the backend, which must be answering, or bring its entry up to date.
@@ -148,23 +113,54 @@ class Project:
     def add_predictions(self, predictions: Sequence[dict[str, Any]]) -> None:
         self.studio.call("POST", f"projects/{self.id}/import/predictions", json=predictions)
 
+    def note(self, text: str) -> None:
+        """Keep one line of our own at the end of the project's description. The rest of it is the user's."""
+        before = self.studio.call("GET", f"projects/{self.id}/")["description"] or ""
+        theirs = re.sub(rf"(?m)^{_NOTE}.*\n?", "", before).rstrip()
+        if (after := "\n".join(filter(None, [theirs, _NOTE + " ".join(text.split())]))) != before:
+            self.studio.call("PATCH", f"projects/{self.id}/", json={"description": after})
+
     def show(self, name: str) -> None:
         """Have labellers see the predictions of this name. There must be some, or it must be the backend's title."""
         self.studio.call("PATCH", f"projects/{self.id}/", json={"model_version": name})
 
 
-def upload_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:_DIGEST_LENGTH]
-
-
-def digests_in(name: str) -> list[str]:
-    """Label Studio puts a random prefix and a hyphen before an upload's name."""
-    return re.findall(rf"(?<=-)[0-9a-f]{{{_DIGEST_LENGTH}}}(?=-)", name)
-
-
 def is_labelled(task: dict[str, Any]) -> bool:
     """A skipped task is not."""
     return any(not annotation["was_cancelled"] for annotation in task["annotations"])
+
+
+def _identity(facts: dict[str, Any]) -> str:
+    """Another Label Studio has the same numbers, and this one may move to another address."""
+    return f"project {facts['id']}, created {facts['created_at']}"
+
+
+def _known(studio: LabelStudio, identity: str | None) -> dict[str, Any] | None:
+    number = re.match(r"project ([0-9]+),", identity or "")
+    facts = number and _numbered(studio, int(number[1]))
+    return facts if facts and _identity(facts) == identity else None
+
+
+def _named(studio: LabelStudio, name: str) -> dict[str, Any] | None:
+    numbers = [project["id"] for project in _projects(studio) if project["title"] == name]
+    if _is_number(name) and (facts := _numbered(studio, int(name))):
+        if others := [number for number in numbers if number != facts["id"]]:
+            warn(f"--project {name} is taken as a number. For the project called {name!r}, give {others[0]}.")
+        return facts
+    if len(numbers) > 1:
+        raise Error(f"Projects {words.some(numbers)} are all called {name!r}. Give --project a number.")
+    return _numbered(studio, numbers[0]) if numbers else None
+
+
+def _is_number(name: str) -> bool:
+    return re.fullmatch(r"[0-9]{1,18}", name) is not None
+
+
+def _numbered(studio: LabelStudio, number: int) -> dict[str, Any] | None:
+    try:
+        return studio.call("GET", f"projects/{number}/")
+    except NotFound:
+        return None
 
 
 def _projects(studio: LabelStudio) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import traceback
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tfdet.core.console import say
@@ -12,10 +13,15 @@ from tfdet.studio.commands import STOPPED, Commands
 from tfdet.studio.folder import Folder
 from tfdet.studio.history import Round, Scores, now
 from tfdet.studio.project import Project
+from tfdet.studio.review import write_review
 from tfdet.studio.server import Server
 from tfdet.studio.training import Training
 
 _MOST_PROBLEMS = 20
+
+
+class _Stopped(Exception):
+    """Somebody has asked for the round to stop."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,21 @@ class Rounds:
             today = self._fetch(number)
             self._train(number)
             self._judge(number, today)
+        except _Stopped:
+            self._note(number, "Stopped on request.", state="stopped", ended=now())
         except Exception as error:
             self._note(number, explain(error), state="failed", ended=now())
         with self.folder.lock("publishing"):
             versions.prune_rounds(self.folder, self.keep)
             versions.prune_versions(self.folder, self.keep)
         return self.folder.history().round(number)
+
+    def stop(self, number: int) -> None:
+        """It ends within seconds, in whichever process is running it."""
+        with self.folder.editing() as history:
+            if history.running is None or history.running.number != number:
+                raise Error(f"Round {number} is not running.")
+            history.running.stopping = True
 
     def promote(self, number: int) -> int:
         """By hand, whatever its scores. A round may be training meanwhile."""
@@ -62,10 +77,18 @@ class Rounds:
         say(f"The model of round {number} is live as version {version}.")
         return version
 
+    def _check(self, number: int) -> None:
+        if self.commands.closed.is_set():
+            raise Error(STOPPED)
+        if self.folder.history().round(number).stopping:
+            raise _Stopped
+
+    def _command(self, number: int, *words: object) -> None:
+        self.commands.run(self.folder.log(number), *words, check=partial(self._check, number))
+
     def _fetch(self, number: int) -> snapshot.Snapshot:
         def tell(message: str) -> None:
-            if self.commands.closed.is_set():
-                raise Error(STOPPED)
+            self._check(number)
             self._update(number, message=message)
 
         self._note(number, "Fetching the labels")
@@ -76,7 +99,7 @@ class Rounds:
             write_text(self.folder.log(number), "".join(f"{problem}\n" for problem in problems))
             more = [f"and {len(problems) - _MOST_PROBLEMS:,} more, in the log"] * (len(problems) > _MOST_PROBLEMS)
             self._update(number, problems=problems[:_MOST_PROBLEMS] + more)
-        self._update(number, train_images=today.train_images, val_images=today.val_images, classes=list(today.classes))
+        self._update(number, train_images=len(today.train), val_images=len(today.val), classes=list(today.classes))
         return today
 
     def _train(self, number: int) -> None:
@@ -89,16 +112,17 @@ class Rounds:
             self._note(number, f"Training, from version {history.live}")
         else:
             self._note(number, f"Training {'a new' if live else 'the first'} model")
-        self.commands.run(folder.log(number), *self.training.words(words, init))
+        self._command(number, *self.training.words(words, init))
         self._update(number, has_model=True)
 
     def _judge(self, number: int, today: snapshot.Snapshot) -> None:
         self._note(number, "Scoring")
-        scores = self._score(number, self.folder.history().round(number), today)
+        scores = self._review(number, today)
         self._update(number, scores=scores)
         while True:
             before = self.folder.history()
-            rival = before.live_round and self._score(number, before.live_round, today)
+            live = before.live_round
+            rival = live and self._score(number, live, today, self.folder.export(live.number))
             with self.folder.lock("publishing"):
                 if self.folder.history().live != before.live:
                     continue  # Somebody promoted another by hand, so that is the one to beat.
@@ -109,16 +133,28 @@ class Rounds:
                 if rival and scores.AP < rival.AP:
                     return self._note(number, f"{figures}, which stays live.", state="rejected", ended=now())
                 self._note(number, "Waiting for the server to load it")
-                version = versions.promote(self.folder, self.server, number)
+                version = versions.promote(self.folder, self.server, number, partial(self._check, number))
                 return self._note(number, f"{figures}. Went live as version {version}.", state="promoted", ended=now())
 
-    def _score(self, number: int, model: Round, today: snapshot.Snapshot) -> Scores:
-        """Of the export, which is what would be served. A class that the model lacks scores 0."""
+    def _review(self, number: int, today: snapshot.Snapshot) -> Scores:
+        """The scores, the report and the suspects all come from one pass of the export, which is what is served."""
+        folder, round = self.folder, self.folder.history().round(number)
+        file, check = folder.round(number) / "found.json", partial(self._check, number)
+        try:
+            found = self.commands.predict(
+                folder.log(number), folder.export(number), folder.data / "images", file, "--threshold=0", check=check
+            )
+            write_review(self.project, folder, round, today, found.records)
+            return self._score(number, round, today, "--detections", file)
+        finally:
+            file.unlink(missing_ok=True)
+
+    def _score(self, number: int, model: Round, today: snapshot.Snapshot, *source: object) -> Scores:
+        """A class that the model lacks scores 0."""
         if today.val_classes.isdisjoint(model.classes):
             return Scores(AP=0, AP50=0, per_class=dict.fromkeys(sorted(today.val_classes), 0))
         file = self.folder.round(number) / f"scores-{model.number}.json"
-        words = (self.folder.export(model.number), "--data", self.folder.data, "--split", "val", "--json", file)
-        self.commands.run(self.folder.log(number), "evaluate", *words)
+        self._command(number, "evaluate", *source, "--data", self.folder.data, "--split", "val", "--json", file)
         found = read_json(file)
         per_class = {name: row["AP"] for name, row in found["per_class"].items() if row["AP"] is not None}
         return Scores(AP=found["AP"], AP50=found["AP50"], per_class=per_class)

@@ -11,10 +11,11 @@ from tfdet.client.errors import CallFailed
 from tfdet.client.rest import RestConnection
 from tfdet.core.errors import Error
 from tfdet.serve.ports import LOOPBACK, listen
-from tfdet.studio.commands import STOPPED, Commands, why_it_ended
+from tfdet.studio.commands import STOPPED, Check, Commands, go_on, why_it_ended
 from tfdet.studio.folder import MODEL_NAME, Folder
 
 LOAD_SECONDS = 600
+START_SECONDS = 120
 _POLL_SECONDS = 0.2
 _STATUS_SECONDS = 5
 
@@ -37,18 +38,33 @@ class Server:
         self._connection = RestConnection(self.address)
         self._lock = threading.Lock()
         self._process: subprocess.Popen | None = None
+        self._silent_since: float | None = time.monotonic()
         self.detector = lru_cache(maxsize=1)(self._detector)
 
     def close(self) -> None:
         self._connection.close()
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether it has yet to give its first answer, and may well do so."""
+        since = self._silent_since
+        return since is not None and time.monotonic() - since < START_SECONDS
+
+    def ready(self, version: int) -> api.Detector:
+        """For a caller who is waiting. A server that is starting is waited for."""
+        while (fault := self.fault(version)) is not None:
+            if not self.is_starting or self._commands.closed.wait(_POLL_SECONDS):
+                raise Error(f"{self.address} does not report version {version} available: {fault.rstrip('.')}.")
+        return self.detector(version)
+
     def fault(self, version: int) -> str | None:
         """None if the server reports that version available, and otherwise what it says."""
         return self._ask(version)[0]
 
-    def wait_for(self, version: int) -> None:
+    def wait_for(self, version: int, check: Check = go_on) -> None:
         deadline = time.monotonic() + LOAD_SECONDS
         while True:
+            check()
             self.keep_running()
             fault, is_final = self._ask(version)
             if fault is None:
@@ -67,6 +83,7 @@ class Server:
             if self._port is not None and self._process is None:
                 log.unlink(missing_ok=True)
                 ports = ("--host", LOOPBACK, "--port", 0, "--rest-api-port", self._port)
+                self._silent_since = time.monotonic()
                 self._process = self._commands.start(log, "serve", self._folder.served, *ports)
             if self._process is not None and (status := self._process.poll()) is not None:
                 self._process = None
@@ -75,9 +92,13 @@ class Server:
     def _ask(self, version: int) -> tuple[str | None, bool]:
         """The fault, and whether the server has given up."""
         try:
-            state, problem = self._connection.state(version, _STATUS_SECONDS)
+            state, problem = self._connection.state(version, 1 if self.is_starting else _STATUS_SECONDS)
         except CallFailed as failure:
+            if failure.code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
+                self._silent_since = None
             return failure.detail or "no answer", False
+        if state != "LOADING":
+            self._silent_since = None
         return None if state == "AVAILABLE" else problem or f"its state is {state}", state == "END"
 
     def _detector(self, version: int) -> api.Detector:

@@ -1,5 +1,7 @@
 """Today's labels and their images, as a checked data set that any tfdet command can read."""
 
+import hashlib
+import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +12,7 @@ from tfdet.config import Settings
 from tfdet.core.errors import Error
 from tfdet.core.files import write_json, write_text
 from tfdet.core.images import probe
+from tfdet.core.records import Record
 from tfdet.core.words import count, some
 from tfdet.studio.folder import Folder
 from tfdet.studio.form import Form
@@ -20,10 +23,14 @@ from tfdet.studio.splits import Example, assign
 
 
 class Snapshot(NamedTuple):
+    """`tasks` has the task of each image, and `digests` a digest of each task's labels."""
+
     classes: tuple[str, ...]
-    train_images: int
-    val_images: int
+    train: tuple[Record, ...]
+    val: tuple[Record, ...]
     val_classes: frozenset[str]
+    tasks: dict[str, int]
+    digests: dict[int, str]
 
 
 def take(
@@ -32,7 +39,9 @@ def take(
     """Replace `folder.data`. `tell` hears of the progress, and `problems` gains what was skipped or repaired."""
     shutil.rmtree(folder.data, ignore_errors=True)
     (folder.data / "images").mkdir(parents=True)
-    files = _pull(project, folder.data, tell, problems)
+    form = project.form()
+    labelled = [task for task in project.tasks("annotations") if is_labelled(task)]
+    files = _pull(project, [_labels(task, form) for task in labelled], folder.data, tell, problems)
     tell("Checking the labels")
     dataset = data.read([folder.data])
     problems += [f"{Path(problem.file).name}: {problem.reason}" for problem in dataset.problems]
@@ -59,13 +68,20 @@ def take(
     val_classes = frozenset(name for task in val for name in examples[task].classes)
     if unscored := sorted(set(dataset.classes) - val_classes):
         problems.append(f"No validation image has {some(map(repr, unscored))} yet, so the scores ignore that.")
-    return Snapshot(dataset.classes, len(train), len(val), val_classes)
+    train_records, val_records = (dataset.select(names[task] for task in side) for side in (train, val))
+    digests = {task["id"]: digest(task, form) for task in labelled}
+    return Snapshot(dataset.classes, train_records, val_records, val_classes, files, digests)
 
 
-def _pull(project: Project, to: Path, tell: Callable[[str], None], problems: list[str]) -> dict[str, int]:
+def digest(task: dict[str, Any], form: Form) -> str:
+    """It changes when the task's labels do."""
+    return hashlib.sha256(json.dumps(_labels(task, form)["annotations"], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _pull(
+    project: Project, tasks: list[dict[str, Any]], to: Path, tell: Callable[[str], None], problems: list[str]
+) -> dict[str, int]:
     """Write the labelled tasks as a Label Studio export beside their images. Gives each image's task."""
-    form = project.form()
-    tasks = [_labels(task, form) for task in project.tasks("annotations") if is_labelled(task)]
     if not tasks:
         raise Error(f"No task of {project.title!r} is labelled yet. Submit some, and start again.")
     files, fetched = {}, []

@@ -3,8 +3,11 @@
 import base64
 import io
 import secrets
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
@@ -17,6 +20,7 @@ from starlette.routing import Route
 from tfdet.core.detections import as_record
 from tfdet.core.errors import Error
 from tfdet.core.images import open_upright
+from tfdet.core.words import some
 from tfdet.draw.boxes import draw_record, enlarged
 from tfdet.runs.folder import REPORT
 from tfdet.studio import prelabels, status
@@ -67,6 +71,9 @@ def application(backend: Backend) -> Starlette:
         ("POST", "/rounds", routes.train),
         ("GET", "/rounds/{number:int}/report", routes.report),
         ("GET", "/rounds/{number:int}/log", routes.log),
+        ("GET", "/rounds/{number:int}/suspects", routes.suspects),
+        ("POST", "/rounds/{number:int}/stop", routes.stop),
+        ("POST", "/rounds/queued/stop", routes.unqueue),
         ("POST", "/rounds/{number:int}/promote", routes.promote),
         ("POST", "/try", routes.try_picture),
     ]
@@ -116,6 +123,12 @@ def _read(kind: type[M], body: bytes) -> M:
         raise HTTPException(400, f"{'.'.join(map(str, first['loc'])) or 'The body'}: {first['msg']}.") from None
 
 
+def _kept(path: Path, lack: str) -> Response:
+    if not path.is_file():
+        raise HTTPException(404, f"{lack}: it made none, or it has been pruned.")
+    return FileResponse(path)
+
+
 class _Routes:
     def __init__(self, backend: Backend) -> None:
         self._backend, self._rounds = backend, backend.rounds
@@ -132,6 +145,7 @@ class _Routes:
         if (live := self._folder.history().live) is None:
             return JSONResponse({"results": [[] for _ in request.tasks]})
         form = self._project.form()
+        self._server.ready(live)
         results = [prelabels.predict(self._project, form, self._server, live, vars(task)) for task in request.tasks]
         return JSONResponse({"results": results})
 
@@ -143,9 +157,18 @@ class _Routes:
         return self.train(body)
 
     def train(self, _: bytes) -> Response:
-        with self._backend.rounds.folder.editing() as history:
+        with self._folder.editing() as history:
             history.queued = True
         return JSONResponse({"queued": True}, 202)
+
+    def unqueue(self, _: bytes) -> Response:
+        with self._folder.editing() as history:
+            history.queued = False
+        return JSONResponse({"queued": False})
+
+    def stop(self, _: bytes, number: int) -> Response:
+        self._rounds.stop(number)
+        return JSONResponse({"stopping": True}, 202)
 
     def promote(self, _: bytes, number: int) -> Response:
         return JSONResponse({"version": self._rounds.promote(number)})
@@ -154,9 +177,10 @@ class _Routes:
         return HTMLResponse(status.render(self._backend).encode(errors="backslashreplace"))
 
     def report(self, _: bytes, number: int) -> Response:
-        if not (path := self._folder.run(number) / REPORT).is_file():
-            raise HTTPException(404, f"Round {number} has no report: it made none, or it has been pruned.")
-        return FileResponse(path)
+        return _kept(self._folder.run(number) / REPORT, f"Round {number} has no report")
+
+    def suspects(self, _: bytes, number: int) -> Response:
+        return _kept(self._folder.suspects(number).with_suffix(".html"), f"Round {number} has no suspects")
 
     def log(self, _: bytes, number: int) -> Response:
         if not (path := self._folder.log(number)).is_file():
@@ -166,12 +190,14 @@ class _Routes:
     def try_picture(self, body: bytes) -> Response:
         if (live := self._folder.history().live) is None:
             raise Error("No model is live yet.")
-        picture, detector = open_upright(body), self._server.detector(live)
+        picture, detector = open_upright(body), self._server.ready(live)
         (found,) = detector.detect(body)
         picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
         file = io.BytesIO()
         draw_record(enlarged(picture), as_record(found, "picture"), detector.classes).save(file, "JPEG", quality=90)
-        return Response(file.getvalue(), media_type="image/jpeg")
+        counts = some(f"{number} {label}" for label, number in Counter(found.labels).most_common())
+        words = f"Version {live} found {counts or f'nothing that reaches its threshold, {detector.threshold:g}'}."
+        return Response(file.getvalue(), media_type="image/jpeg", headers={"X-Found": quote(words)})
 
     def _check_project(self, stated: str) -> None:
         if stated.partition(".")[0] != str(self._project.id):

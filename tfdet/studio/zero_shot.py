@@ -7,7 +7,6 @@ from typing import Any
 
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
-from tfdet.core.results import read_results
 from tfdet.core.words import count
 from tfdet.studio.commands import STOPPED, Commands
 from tfdet.studio.folder import Folder
@@ -74,15 +73,7 @@ class ZeroShot:
             log.unlink(missing_ok=True)
             # With `=`, so that a name cannot pass for a flag, a setting or an input.
             classes = [f"--classes={name}" for name in form.labels]
-            try:
-                self._commands.run(log, "predict", MODEL, images, "--json", file, *classes)
-            except Error:
-                # A bad image fails the command too, but leaves the others' results.
-                if self._commands.closed.is_set() or not file.exists():
-                    raise
-            _, records, problems = read_results(file)
-        if any(problem.kind == "not-tried" for problem in problems):
-            raise Error(f"`tfdet predict {MODEL}` was interrupted.")
+            _, records, problems = self._commands.predict(log, MODEL, images, file, *classes)
         for problem in problems:
             if all(record.image != problem.file for record in records):
                 warn(f"Task {task_of.get(problem.file)} gets no pre-labels: {problem.reason}")
