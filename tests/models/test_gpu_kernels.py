@@ -6,6 +6,9 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
+from tfdet.models.structures import Objects
+from tfdet.models.targets import TargetAssigner
+from tfdet.ops.matching import Matcher, Sampler
 from tfdet.pipeline.inference import Inference
 from tfdet.pipeline.video import VideoInference
 from tfdet.train.trainer import Trainer
@@ -65,6 +68,15 @@ def check(model, settings, batch, detect):
         missing, count = without_gpu_kernel(function)
         assert count > 500
         assert not missing
+
+
+def test_nothing_as_long_as_the_anchors_is_int32_which_a_gpu_leaves_to_the_host():
+    anchors, assigner = 9973, TargetAssigner(Matcher(0.7, 0.3, True), Sampler(16, 0.5))
+    objects = Objects(tf.TensorSpec([None, 4]), tf.TensorSpec([None], tf.int32))
+    specs = tf.TensorSpec([anchors, 4]), objects, tf.TensorSpec([2], tf.int32), tf.TensorSpec([anchors], tf.bool)
+    graph = tf.function(assigner.__call__, autograph=False).get_concrete_function(*specs).graph
+    types = {it.dtype for op in graph.get_operations() for it in op.outputs if it.shape.rank and it.shape[0] == anchors}
+    assert tf.int64 in types and tf.int32 not in types
 
 
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build of TensorFlow has no GPU kernels to list")

@@ -9,7 +9,7 @@ from tfdet import runtime
 from tfdet.config.training import StageLossSettings
 from tfdet.models.structures import IGNORE_REGION, Objects
 from tfdet.ops import boxes as box_ops
-from tfdet.ops.matching import IGNORED, Matcher, Sampler, ignore_inside
+from tfdet.ops.matching import Matcher, Sampler, ignore_inside, ignoring
 from tfdet.ops.rows import indices_of, pad_rows
 
 
@@ -45,10 +45,10 @@ class TargetAssigner:
         gt_boxes, gt_classes = tf.gather(objects.boxes, real), tf.gather(objects.class_ids, real)
         ignore_regions = tf.gather(objects.boxes, indices_of(tf.equal(objects.class_ids, IGNORE_REGION)))
         matches = ignore_inside(self.matcher(gt_boxes, candidates), candidates, ignore_regions)
-        matches = matches if usable is None else tf.where(usable, matches, IGNORED)
+        matches = matches if usable is None else ignoring(matches, ~usable)
         chosen = self.sampler(matches, gt_classes, seed)
         # Background is -1, so with a row put in front for it, one lookup serves every sample.
-        row = tf.gather(matches, chosen) + 1
+        row = tf.cast(tf.gather(matches, chosen), tf.int32) + 1
         return Samples(
             pad_rows(chosen, count),
             pad_rows(tf.gather(candidates, chosen), count),

@@ -29,7 +29,10 @@ class Matcher:
     allow_low_quality_matches: bool = False
 
     def __call__(self, gt_boxes: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
-        """gt_boxes [G, 4], candidates [N, 4] -> int32 [N]: the box overlapped most, or BACKGROUND or IGNORED."""
+        """gt_boxes [G, 4], candidates [N, 4] -> int64 [N]: the box overlapped most, or BACKGROUND or IGNORED.
+
+        On a GPU, TensorFlow would copy int32 to the host and back for each of these ops.
+        """
 
         def add(so_far: tuple[tf.Tensor, ...], block: tf.Tensor, start: tf.Tensor) -> tuple[tf.Tensor, ...]:
             best_iou, best_box, is_best_of_a_box = so_far
@@ -37,17 +40,22 @@ class Matcher:
             if self.allow_low_quality_matches:
                 box_best = tf.reduce_max(iou, axis=1, keepdims=True)
                 is_best_of_a_box |= tf.reduce_any(iou >= tf.where(box_best > 0, box_best, 2.0), axis=0)
-            block_iou, block_box = tf.reduce_max(iou, axis=0), start + tf.argmax(iou, axis=0, output_type=tf.int32)
+            block_iou, block_box = tf.reduce_max(iou, axis=0), tf.cast(start, tf.int64) + tf.argmax(iou, axis=0)
             return (
                 tf.maximum(best_iou, block_iou),
                 tf.where(block_iou > best_iou, block_box, best_box),
                 is_best_of_a_box,
             )
 
-        nothing = tuple(tf.zeros_like(candidates[:, 0], dtype) for dtype in (tf.float32, tf.int32, tf.bool))
+        nothing = tuple(tf.zeros_like(candidates[:, 0], dtype) for dtype in (tf.float32, tf.int64, tf.bool))
         best_iou, best_box, is_best_of_a_box = _fold_blocks(add, nothing, gt_boxes, candidates)
+        others = tf.constant([BACKGROUND, IGNORED], tf.int64)
         positive = ((best_iou >= self.positive_iou) | is_best_of_a_box) & (best_iou > 0)
-        return tf.where(positive, best_box, tf.where(best_iou < self.negative_iou, BACKGROUND, IGNORED))
+        return tf.where(positive, best_box, tf.where(best_iou < self.negative_iou, *tf.unstack(others)))
+
+
+def ignoring(matches: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    return tf.where(mask, tf.constant(IGNORED, matches.dtype), matches)
 
 
 def ignore_inside(matches: tf.Tensor, candidates: tf.Tensor, regions: tf.Tensor) -> tf.Tensor:
@@ -57,7 +65,7 @@ def ignore_inside(matches: tf.Tensor, candidates: tf.Tensor, regions: tf.Tensor)
         return (so_far[0] | tf.reduce_any(pairwise_intersection(block, candidates) * 2 >= area(candidates), axis=0),)
 
     (inside,) = _fold_blocks(add, (tf.zeros_like(matches, tf.bool),), regions, candidates)
-    return tf.where(inside & tf.equal(matches, BACKGROUND), IGNORED, matches)
+    return ignoring(matches, inside & tf.equal(matches, BACKGROUND))
 
 
 def _fold_blocks(add: Callable[[T, tf.Tensor, tf.Tensor], T], start: T, boxes: tf.Tensor, candidates: tf.Tensor) -> T:

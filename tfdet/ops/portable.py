@@ -51,13 +51,21 @@ def roi_align(
     )
 
     def paired(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[R, 2, points, 2] -> the rows' and the columns', which broadcast to [R, points, points, 2, 2]."""
-        return tf.reshape(values[:, 0], [-1, points, 1, 2, 1]), tf.reshape(values[:, 1], [-1, 1, points, 1, 2])
+        """[R, 2, points, 2] -> the rows' and the columns', which broadcast to [points, points, 2, 2, R].
+
+        ONNX Runtime is slow to broadcast along a short last axis.
+        """
+        values = tf.transpose(tf.reshape(values, [-1, 4 * points]))
+        rows, columns = tf.split(values, 2)
+        return tf.reshape(rows, [points, 1, 2, 1, -1]), tf.reshape(columns, [1, points, 1, 2, -1])
+
+    def by_box(values: tf.Tensor) -> tf.Tensor:
+        return tf.transpose(tf.reshape(values, [4 * points**2, -1]))
 
     (rows, columns), (down, across) = paired(cells), paired(shares * is_inside)
-    first_row, width = (tf.reshape(each, [-1, 1, 1, 1, 1]) for each in (first_row, grid[:, 1]))
-    neighbours = tf.gather(table, tf.reshape(tf.cast(first_row + rows * width + columns, tf.int32), [-1, 4]))
-    sampled = tf.reshape(tf.reshape(down * across, [-1, 1, 4]) @ neighbours, [-1, points, points, depth])
+    rows = tf.cast(by_box(first_row + rows * grid[:, 1] + columns), tf.int32)
+    neighbours = tf.gather(table, tf.reshape(rows, [-1, 4]))
+    sampled = tf.reshape(tf.reshape(by_box(down * across), [-1, 1, 4]) @ neighbours, [-1, points, points, depth])
     return sampled if samples == 1 else tf.nn.avg_pool2d(sampled, samples, samples, "VALID")
 
 
