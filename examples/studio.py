@@ -108,8 +108,11 @@ def fill_with_shapes(project: Project, folder: Path) -> None:
 
 def open_project(studio: LabelStudio, home: Path, name: str | None, classes: Sequence[str]) -> tuple[Project, Path]:
     """The project and its backend's folder. Without a `name` it is that of generated shapes, which is filled once."""
-    known = (Folder(folder).project_called(name or SHAPES) for folder in sorted(home.glob("project-*")))
-    project = Project.open(studio, name or SHAPES, classes if name else CLASSES, next(filter(None, known), None))
+    histories = []
+    for file in sorted(home.glob("project-*/history.json")):
+        with suppress(Error):  # Another project's trouble is not this one's.
+            histories.append(Folder(file.parent).history())
+    project = Project.open(studio, name or SHAPES, classes if name else CLASSES, histories)
     folder = Folder(home / f"project-{project.id}")
     if not name and folder.history().project != project.identity:
         fill_with_shapes(project, home / "shapes")

@@ -39,6 +39,7 @@ services:
       label-studio: {condition: service_healthy}
     command: >-
       studio --label-studio http://label-studio:8080 --out /work
+      --browser-label-studio http://127.0.0.1:8080
       --host 0.0.0.0 --url http://backend:9090 --served http://detector:8501/v1/models/detector
       --project "${PROJECT:?set PROJECT to the project's title}" --classes ${CLASSES:?set CLASSES to the classes' names}
     environment:

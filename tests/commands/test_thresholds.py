@@ -62,7 +62,7 @@ def test_a_goal_that_a_class_cannot_reach_is_said(capsys):
     assert (point["thresholds"], point["precision"]) == ({"red": 0.55, "blue": 0.9}, 1)
     assert "'blue' never reaches it" in capsys.readouterr().err
     evaluate(*file, "--min-recall", "0.9")
-    assert "'red' reaches only 0.50" in capsys.readouterr().err
+    assert "'red' reaches only 0.500" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -119,3 +119,10 @@ def test_audit_lists_and_pictures_a_wrong_class(capsys):
     assert words in capsys.readouterr().out and words in item.text_content()
     assert item.find("img").get("src").startswith("data:image/jpeg")
     assert data(["audit", "model", "--data", "voc", "--json", str(label)]) == 1
+
+
+def test_no_threshold_is_chosen_below_where_a_file_was_cut(capsys):
+    predicted("--threshold", "0.8")
+    scores = evaluate("--detections", "p.json", "--min-precision", "0.5")
+    assert (scores["thresholds"]["red"], scores["operating_point"]["thresholds"]["red"]) == (0.8, 0.85)
+    assert "p.json was cut at threshold 0.8" in capsys.readouterr().err

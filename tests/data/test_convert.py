@@ -23,7 +23,7 @@ from tfdet.data.writers import FORMATS, convert, pictures
 from tfdet.predict.rows import FORMATS as ROWS
 
 SIZE = (40, 30)
-NAMES = ["cat", "no", "007", "null", 'a, "b"', "<細胞 & co>", "=1+1", "'=1", "- x: {y}", "#1"]
+NAMES = ["cat", "no", "007", "null", 'a, "b"', "<細胞 & co>", "=1+1", "'=1", "- x: {y}", "#1", "a\u200cb"]
 every_format = pytest.mark.parametrize("format", FORMATS)
 
 
@@ -113,7 +113,7 @@ def test_overlapping_and_unusual_splits(tmp_path, capsys, format):
         assert back == {"train": ["a.png"], "val": ["b.png"]}
         assert "valid becomes val, fold1 is not listed, trainval is not listed" in capsys.readouterr().err
     else:
-        assert back == splits
+        assert back == splits and not list(tmp_path.glob("out/**/*_trainval.json"))
 
 
 @every_format
@@ -127,6 +127,7 @@ def test_results_and_a_turned_photo(tmp_path, capsys, format):
     assert main(list(map(str, words))) == 0
     assert labels(read([tmp_path / "new/out"])) == {"a.jpg": rounded([views.CAT])}
     assert "model-labelled" in capsys.readouterr().err
+    words[-1] = tmp_path / "none/../new/out"
     assert main(list(map(str, words))) == 1 and "new or empty folder" in capsys.readouterr().err
 
 

@@ -223,5 +223,17 @@ def test_label_studio_is_told_how_a_round_ended_beside_the_users_description(loo
     with loop.backend() as client:
         client.post("/webhook", json=START_TRAINING)
         eventually(lambda: "Failed" in studio.project["description"])
-    ending = "Round 1: Failed. No task of 'Pets' is labelled yet. Submit some, and start again."
-    assert studio.project["description"] == f"Our pets.\nBe careful.\ntfdet studio: {client.base_url} · {ending}"
+    ours, *theirs = studio.project["description"].splitlines()
+    assert ours.startswith(f"tfdet studio: {client.base_url} · Round 1, ") and "Failed. No task of 'Pets'" in ours
+    assert theirs == ["Our pets.", "Be careful."]
+    loop.once()
+    assert studio.project["description"].startswith(f"tfdet studio: {client.base_url} · Round 2, ")
+
+
+def test_links_have_the_addresses_that_a_browser_needs(loop, studio):
+    studio.add()
+    with loop.backend(
+        "--browser-url", "https://status.test", "--browser-label-studio", "https://labels.test/"
+    ) as client:
+        eventually(lambda: 'href="https://labels.test/projects/1/data?task=1"' in client.get("/").text)
+        eventually(lambda: studio.project["description"] == "tfdet studio: https://status.test")

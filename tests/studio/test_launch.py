@@ -113,12 +113,15 @@ def test_twelve_bits_in_sixteen_are_uploaded_as_the_model_sees_them(loop, studio
     assert Image.open(io.BytesIO(upload)).getextrema() == ((0, 255),) * 3
 
 
-@pytest.mark.parametrize("title", ["Pets", "2025"])
-def test_a_renamed_project_is_still_the_one_meant(loop, studio, capsys, title):
+@pytest.mark.parametrize(("title", "has_names"), [("Pets", True), ("2025", True), ("Pets", False)])
+def test_a_renamed_project_is_still_the_one_meant(loop, studio, capsys, refusal, title, has_names):
     studio.project = None
     loop.once("--project", title, "--classes", "cat")
     assert studio.project["title"] == title
     studio.project["title"] = "Animals"
+    with loop.folder.editing() as history:
+        history.names *= has_names  # Release 0.1.0 kept none.
+    assert "choose another --out" in refusal("--project", "Birds", "--classes", "owl")
     studio.label(5)
     assert loop.once("--project", title, "--classes", "cat").state == "promoted"
     assert studio.project["title"] == "Animals" and "is now called 'Animals'" in capsys.readouterr().err

@@ -163,7 +163,7 @@ def test_label_studio_leads_to_the_page_and_its_report_has_the_same_ap_and_leads
     with page.context.new_page() as tab:
         tab.set_viewport_size(screen)
         tab.goto(f"{running.project.studio.address}/projects")
-        tab.get_by_text(f"tfdet studio: {running.status} · Round 1: AP").wait_for()
+        tab.get_by_text(f"tfdet studio: {running.status} · Round 1, ").wait_for()
         tab.goto(running.status)
         tab.get_by_text(f"{example.LABELLED + 1} of {example.IMAGES} images labelled").wait_for()
         tab.locator("#next").get_by_text("The model is").first.wait_for()

@@ -244,3 +244,10 @@ def test_uploads_that_are_kept_in_a_bucket_are_fetched_through_label_studio(loop
         task["data"]["image"] = task["data"]["image"].removeprefix("/data/")
     studio.add(annotation(box("cat")), image="upload/1/../../../api/ml/")
     assert loop.once().state == "promoted" and set(fetched(loop)) == {1, 2, 3, 4, 5}
+
+
+def test_a_round_whose_report_fails_still_goes_live(loop, studio, monkeypatch):
+    monkeypatch.setattr("tfdet.report.render", lambda *_: 1 / 0)
+    studio.label(5)
+    round = loop.once()
+    assert round.state == "promoted" and "ZeroDivisionError" in round.problems[-1]

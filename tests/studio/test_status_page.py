@@ -67,6 +67,13 @@ def test_rounds_can_be_stopped_and_updates_keep_the_users_place(loop, studio, pa
             assert page.locator("#report-3").bounding_box()["y"] == pytest.approx(place, abs=1)
             expect(page.locator("#classes-3 table")).to_be_visible()
             browser.assert_fits(page)
+            # The same with nothing in focus, while the progress above it goes.
+            page.evaluate("document.activeElement.blur(); document.body.style.paddingBottom = '200vh'")
+            page.locator("#round-3").evaluate("it => { it.scrollIntoView(); getSelection().selectAllChildren(it); }")
+            client.post("/rounds/4/stop", json={})
+            expect(page.locator("#progress")).to_have_count(0)
+            assert page.locator("#round-3").bounding_box()["y"] == pytest.approx(0, abs=1)
+            assert page.evaluate("String(getSelection())").startswith("Round 3")
 
 
 def test_it_leads_to_tasks_reports_and_back_and_says_what_is_live(loop, studio, page):

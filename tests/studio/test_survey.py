@@ -15,7 +15,7 @@ def task(id, *annotations, score=None, found=(), version="v2"):
 
 def test_the_rare_class_comes_first_then_the_least_sure_and_never_a_skipped_task():
     tasks = [
-        task(1, annotation(box("cat"), box("cat"), box("dog "), box("gone"))),
+        task(1, annotation(), annotation(box("cat"), box("cat"), box("dog "), box("gone"), ground_truth=True)),
         task(2, annotation(was_cancelled=True), score=0.1),
         task(3, score=0.1, version="v1"),
         task(4, score=0.7),
@@ -28,7 +28,7 @@ def test_the_rare_class_comes_first_then_the_least_sure_and_never_a_skipped_task
         (6, "It seems to show 'dog'."),
         (5, "The model is 40% sure of its 2 boxes."),
         (4, "The model is 70% sure that it is empty."),
-        (3, "No model has looked at it yet."),
+        (3, "It is next in line."),
     ]
 
 

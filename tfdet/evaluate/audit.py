@@ -27,7 +27,7 @@ def audit(model: str, request: Request, json_file: Path | None, report_file: Pat
     if isinstance(source, Path):
         only_data_settings(request.overrides, "a file of detections")
     labels = read_labels(request, run_of(source), need_images=not isinstance(source, Path))
-    found = find(source, labels, request)
+    found = find(source, labels, request, threshold=0)
     results = list(found.results)
     # An image that a file lacks was not looked at, which says nothing against its labels.
     seen = {result.image for result in results}

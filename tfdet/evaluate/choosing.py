@@ -14,7 +14,7 @@ _CLASSES_NAMED = 8
 
 def operating_point(own: Scored, found: Found, goal: Goal) -> dict[str, Any]:
     curves, usual = class_curves(own.matches, found.classes), found.thresholds.of_classes(found.classes)
-    choices = {name: choose(curve, goal, usual[name]) for name, curve in curves.items()}
+    choices = {name: choose(curve, goal, usual[name], found.floor.of(name)) for name, curve in curves.items()}
     chosen = {name: choice.threshold for name, choice in choices.items()}
     rates = at_thresholds(own.matches, own.classes, found.thresholds._replace(by_class=chosen))
     for name, choice in choices.items():
@@ -30,7 +30,7 @@ def operating_point(own: Scored, found: Found, goal: Goal) -> dict[str, Any]:
 def _doubt(name: str, choice: Choice, curve: Curve) -> str:
     measure = choice.goal.measure
     if not curve.objects:
-        return f"{name!r} has no objects here to choose by."
+        return f"{name!r} has no objects here to choose by, and gets a threshold of {choice.threshold:g}."
     if choice.is_reached:
         cases = count(choice.cases, "detection" if measure == "precision" else "object")
         return (
@@ -38,5 +38,6 @@ def _doubt(name: str, choice: Choice, curve: Curve) -> str:
             f"({CONFIDENCE:.0%} confidence). Label more."
         )
     if measure == "precision":
-        return f"{name!r} never reaches it, so its threshold keeps none of its detections."
-    return f"{name!r} reaches only {choice.found / choice.cases:.2f}, however low its threshold."
+        can_drop = choice.threshold > curve.scores.max(initial=0)
+        return f"{name!r} never reaches it" + (", so its threshold keeps none of its detections." if can_drop else ".")
+    return f"{name!r} reaches only {choice.found / choice.cases:.3f} with all its detections."

@@ -40,10 +40,11 @@ def evaluate(source: str | Path, request: Request, questions: Questions) -> dict
     if questions.against:
         check_comparable([run, *other_runs], labels)
     found = find(source, labels, request, questions.threshold)
+    others = [find(other, labels, request) for other in questions.against]
     own = _score(labels, found, request.link)
-    scores = _answer(found, own, questions.goal)
-    if questions.against:
-        scores["against"] = [against(own, find(other, labels, request), labels) for other in questions.against]
+    scores = _answer(found, own, questions.goal, request.link)
+    if others:
+        scores["against"] = [against(own, other, labels) for other in others]
     if questions.report:
         _write_report(questions.report, labels, found, own._replace(scores=scores))
     return scores
@@ -70,15 +71,17 @@ def evaluate_detector(
     request = Request(list(map(Path, paths)), split, overrides, online, link, classes=classes)
     labels = read_labels(request, run, need_images=True)
     found = from_detector(detector, "The model", labels, request, None)
-    return _answer(found, _score(labels, found, link), goal)
+    return _answer(found, _score(labels, found, link), goal, link)
 
 
-def _answer(found: Found, own: Scored, goal: Goal | None) -> dict[str, Any]:
+def _answer(found: Found, own: Scored, goal: Goal | None, linked: bool) -> dict[str, Any]:
     rates = at_thresholds(own.matches, own.classes, found.thresholds)
     per_class = {name: row | rates["per_class"][name] for name, row in own.scores["per_class"].items()}
     scores = own.scores | found.thresholds.as_json(own.classes) | rates | {"per_class": per_class}
     if goal is not None:
         scores[OPERATING_POINT] = operating_point(own, found, goal)
+        if linked:
+            warn("Linking depends on the thresholds, so see what these really give by passing them to --threshold.")
     return scores
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -25,15 +26,18 @@ from tfdet.evaluate.pairing import pair
 from tfdet.metrics.threshold import FALLBACK_THRESHOLD
 
 _NAMES_SHOWN = 8
+# Models drop what scores less than this, so a file that was cut here has lost nothing.
+_USUAL_FLOOR = 0.05
 
 
 class Found(NamedTuple):
-    """`results` have the labels' names. They are made as they are read, once."""
+    """`results` have the labels' names. They are made as they are read, once. None lies under the `floor`."""
 
     name: str
     classes: Sequence[str]
     thresholds: Thresholds
     results: Iterable[Record]
+    floor: Thresholds = Thresholds(0)
 
 
 def as_source(word: str) -> str | Path:
@@ -68,14 +72,9 @@ def from_detector(
 def _from_file(file: Path, labels: Labels, request: Request, threshold: Given | None) -> Found:
     content = read_json(file)
     classes, records, _ = parse_results(content, file)
-    try:
-        thresholds = Thresholds.read(content, OF_MODEL)
-    except (LookupError, TypeError, ValueError):
-        thresholds = Thresholds(FALLBACK_THRESHOLD)
-        if threshold is None:
-            say(f'{file} has no "{OF_MODEL}threshold", so {FALLBACK_THRESHOLD} is used.')
+    thresholds, floor = _thresholds_in(content, file, classes, threshold)
     del content  # It is larger than the records, and scoring needs the room.
-    thresholds, records = thresholds.changed_to(threshold, classes), _with_scores(records, file)
+    records = _with_scores(records, file)
     if request.classes:
         classes = tuple(classes[place] for place in class_ids(request.classes, classes, file))
         records = only(records, classes)
@@ -86,7 +85,27 @@ def _from_file(file: Path, labels: Labels, request: Request, threshold: Given | 
         warn("--online cannot change a file of detections. Give it to the `tfdet predict` that writes the file.")
     if request.link:
         pairs = link_pairs(labels.records, pairs, records, classes, file, thresholds, request.online)
-    return Found(str(file), classes, thresholds, (replace(result, image=name) for name, result in pairs.items()))
+    return Found(str(file), classes, thresholds, (replace(it, image=name) for name, it in pairs.items()), floor)
+
+
+def _thresholds_in(
+    content: Any, file: Path, classes: Sequence[str], given: Given | None
+) -> tuple[Thresholds, Thresholds]:
+    """Those to go by, and those at which the file was cut."""
+
+    def stated(prefix: str) -> Thresholds | None:
+        with suppress(LookupError, TypeError, ValueError):
+            return Thresholds.read(content, prefix)
+        return None
+
+    suggested, floor = stated(OF_MODEL), stated("") or Thresholds(0)
+    if suggested is None and given is None:
+        say(f'{file} has no "{OF_MODEL}threshold", so {FALLBACK_THRESHOLD} is used.')
+    if max(floor.of_classes(classes).values(), default=0) > _USUAL_FLOOR:
+        warn(f"{file} was cut at {floor.words(classes)}, which lowers AP and recall. Predict with --threshold 0.")
+    wanted = (suggested or Thresholds(FALLBACK_THRESHOLD)).changed_to(given, classes)
+    by_class = {name: max(wanted.of(name), floor.of(name)) for name in classes}
+    return Thresholds(max(wanted.default, floor.default), by_class), floor
 
 
 def only_data_settings(overrides: Mapping[str, Any], what: str) -> None:

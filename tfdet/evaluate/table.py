@@ -32,7 +32,8 @@ def score_table(scores: Mapping[str, Any]) -> str:
 
 def _rates(point: Mapping[str, Any]) -> list[str]:
     thresholds = {name: f"{value:g}" for name, value in point["thresholds"].items()}
-    rows = [(name, thresholds.get(name, "-"), row) for name, row in point["per_class"].items() if row["F1"] is not None]
+    shown = {name: row for name, row in point["per_class"].items() if row["F1"] is not None or "supported" in row}
+    rows = [(name, thresholds.get(name, "-"), row) for name, row in shown.items()]
     cells = [
         [name, threshold, *(format_score(row[key]) for key in operating.KEYS)]
         for name, threshold, row in (*rows, ("pooled", "", point))

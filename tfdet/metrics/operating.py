@@ -67,11 +67,11 @@ def rates(curve: Curve) -> dict[str, float | None]:
     return {key: part / whole if whole else None for key, (part, whole) in zip(KEYS, shares, strict=True)}
 
 
-def choose(curve: Curve, goal: Goal, usual: float) -> Choice:
+def choose(curve: Curve, goal: Goal, usual: float, floor: float = 0.0) -> Choice:
     """The threshold that meets the goal with the most recall, or the most precision.
 
     Where none does, it keeps nothing if the goal is precision, and every true detection if it is recall.
-    `usual` is for when the curve says nothing.
+    `usual` is for when the curve says nothing, and `floor` is where its detections were cut off.
     """
     stops = np.flatnonzero(can_stop(curve) & (curve.found > 0))
     if goal.measure == "precision":
@@ -79,10 +79,10 @@ def choose(curve: Curve, goal: Goal, usual: float) -> Choice:
         if not len(good):
             return Choice(goal, max(keeping(curve, 0), usual) if len(curve.scores) else usual, 0, 0)
         last = int(good[curve.found[good].argmax()])
-        return Choice(goal, keeping(curve, last + 1), int(curve.found[last]), last + 1)
+        return Choice(goal, keeping(curve, last + 1, floor), int(curve.found[last]), last + 1)
     if not len(stops):
         return Choice(goal, usual, 0, curve.objects)
     # Backwards, so that of equals that with the most recall wins.
     good = stops[curve.recall[stops] >= min(goal.least, curve.recall[-1])][::-1]
     last = int(good[curve.precision[good].argmax()])
-    return Choice(goal, keeping(curve, last + 1), int(curve.found[last]), curve.objects)
+    return Choice(goal, keeping(curve, last + 1, floor), int(curve.found[last]), curve.objects)

@@ -36,10 +36,10 @@ def can_stop(curve: Curve) -> NDArray[np.bool_]:
     return curve.scores > np.append(curve.scores[1:], -np.inf)
 
 
-def keeping(curve: Curve, count: int) -> float:
-    """A threshold that keeps just the best `count` detections."""
+def keeping(curve: Curve, count: int, floor: float = 0.0) -> float:
+    """A threshold that keeps just the best `count` detections. Of those under `floor`, nothing is known."""
     kept = float(curve.scores[count - 1]) if count else 1.0
-    return _between(float(curve.scores[count]) if count < len(curve.scores) else min(0.0, kept), kept)
+    return _between(float(curve.scores[count]) if count < len(curve.scores) else min(floor, kept), kept)
 
 
 def point_at(curve: Curve, threshold: float) -> OperatingPoint:
@@ -58,4 +58,4 @@ def _f1(curve: Curve) -> NDArray[np.float64]:
 def _between(low: float, high: float) -> float:
     """A short decimal near the middle, so that a score computed a little differently stays on its side."""
     candidates = (round((low + high) / 2, digits) for digits in range(2, 9))
-    return next((value for value in candidates if low < value < high), high)
+    return next((value for value in candidates if np.float32(low) < np.float32(value) < np.float32(high)), high)

@@ -38,6 +38,8 @@ def new_parser() -> argparse.ArgumentParser:
     add("--host", metavar="H", default="127.0.0.1", help="where the backend listens (default: 127.0.0.1)")
     add("--port", metavar="N", type=port, default=9090, help="its port, or 0 for any free one (default: 9090)")
     add("--url", help="the backend's address as Label Studio sees it (default: where it listens)")
+    add("--browser-url", metavar="URL", help="its address as a browser sees it (default: where it listens)")
+    add("--browser-label-studio", metavar="URL", help="Label Studio's, for links to tasks (default: --label-studio)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--served", metavar="URL", help="http://HOST:PORT/v1/models/NAME of a server that watches DIR/export/detector")
     add("--rest-api-port", metavar="N", type=port, default=8501, help="or else that of its own server (default: 8501)")

@@ -21,15 +21,12 @@ _JOIN_SECONDS = 5
 
 
 class Backend:
-    """`address` is where Label Studio finds it, and `page` where a browser does.
+    """`address` is where Label Studio finds it. `troubles` holds the last failure of each thread, until it recovers."""
 
-    `troubles` holds the last failure of each thread, until it recovers.
-    """
-
-    def __init__(self, rounds: Rounds, address: str, page: str, secret: str, zero_shot: ZeroShot | None) -> None:
+    def __init__(self, rounds: Rounds, address: str, secret: str, zero_shot: ZeroShot | None) -> None:
         self.rounds, self.address, self.secret, self.zero_shot = rounds, address, secret, zero_shot
         self.surveyor = Surveyor(rounds.project, rounds.folder)
-        self._page, self._noted = page, ""
+        self._noted = ""
         self.troubles: dict[str, str] = {}
         self._has_recovered = False
         self._connected_as: int | None = None
@@ -87,15 +84,10 @@ class Backend:
             prelabels.refresh(rounds.project, rounds.folder, rounds.server)
 
     def _note(self) -> None:
-        """Start Training says "Request Sent!" whatever we answer, but Label Studio shows a project's description."""
-        news = [f"Round {last.number}: {last.outcome}" for last in self.rounds.folder.history().rounds[-1:]]
-        if (text := " · ".join([self._page, *news])) != self._noted:
-            with self.rounds.folder.lock("prelabels"):
-                self.rounds.project.note(text)
-            self._noted = text
+        if self.rounds.folder.history().news != self._noted:
+            self._noted = self.rounds.announce()
 
     def _connect(self, version: int | None) -> None:
-        # Not while a `--once` is storing predictions: Label Studio's SQLite database may refuse two writes at once.
-        with self.rounds.folder.lock("prelabels"):
+        with self.rounds.folder.lock("writing"):
             self.rounds.project.connect(self.address, self.secret, version)
         self._connected_as = version

@@ -20,7 +20,7 @@ Check = Callable[[], None]
 """Called now and then during a long wait, which it ends by raising."""
 
 
-def go_on() -> None:
+def _go_on() -> None:
     pass
 
 
@@ -46,7 +46,7 @@ class Commands:
             self._children = [*(other for other in self._children if other.poll() is None), child]
         return child
 
-    def run(self, log: Path, *words: object, check: Check = go_on) -> None:
+    def run(self, log: Path, *words: object, check: Check = _go_on) -> None:
         child = self.start(log, *words)
         try:
             while child.poll() is None:
@@ -58,7 +58,9 @@ class Commands:
         if child.returncode:
             raise Error(STOPPED if self.closed.is_set() else why_it_ended(str(words[0]), child.returncode, log))
 
-    def predict(self, log: Path, model: object, images: Path, file: Path, *flags: str, check: Check = go_on) -> Results:
+    def predict(
+        self, log: Path, model: object, images: Path, file: Path, *flags: str, check: Check = _go_on
+    ) -> Results:
         """The results, which stay in `file`. A bad image is among their problems."""
         try:
             self.run(log, "predict", model, images, "--json", file, *flags, check=check)

@@ -48,11 +48,6 @@ class Folder:
                 history.inherited = max(history.inherited, shown_version)
         self.served.mkdir(parents=True, exist_ok=True)
 
-    def project_called(self, name: str) -> str | None:
-        """The identity of this folder's project, if that name has meant it."""
-        history = self.history()
-        return history.project if name in history.names else None
-
     def round(self, number: int) -> Path:
         return self.path / "rounds" / str(number)
 
@@ -70,8 +65,13 @@ class Folder:
     def log(self, number: int) -> Path:
         return self.round(number) / "log.txt"
 
-    def lock(self, job: Literal["backend", "training", "publishing", "prelabels", "history"]) -> BaseFileLock:
-        """Excludes other threads and processes, and ends with its holder."""
+    def lock(
+        self, job: Literal["backend", "training", "publishing", "prelabels", "writing", "history"]
+    ) -> BaseFileLock:
+        """Excludes other threads and processes, and ends with its holder.
+
+        `writing` is held for each change in Label Studio, whose SQLite database may refuse two at once.
+        """
         return FileLock(self.path / "locks" / job)
 
     def history(self) -> History:

@@ -58,12 +58,14 @@ class History(BaseModel):
     `live` is the last version that the server reported available, and `prelabelled` the last whose predictions are
     all in Label Studio. Numbers up to `inherited` were used in the project before this folder was. However many ask
     for a round while one is running, one more is `queued`, and will see all their labels. `names` are what
-    `--project` has called the project, and they still mean it after it has been renamed.
+    `--project` has called the project, and they still mean it after it has been renamed. `page` is the address of
+    the last backend's status page.
     """
 
     format: int = FORMAT
     project: str | None = None
     names: list[str] = []
+    page: str | None = None
     rounds: list[Round] = []
     versions: dict[int, int] = {}
     withdrawn: list[int] = []
@@ -75,6 +77,12 @@ class History(BaseModel):
     @property
     def running(self) -> Round | None:
         return next((round for round in self.rounds if round.state == "running"), None)
+
+    @property
+    def news(self) -> str:
+        """A line that leads to the status page, and says how the last round went."""
+        rounds = (f"Round {it.number}, {it.started.astimezone():%d %b %H:%M}: {it.outcome}" for it in self.rounds[-1:])
+        return " · ".join(filter(None, [self.page, *rounds]))
 
     @property
     def live_round(self) -> Round | None:

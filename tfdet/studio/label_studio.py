@@ -29,12 +29,13 @@ class NotFound(Error):
 class LabelStudio:
     """Safe to share between threads. `token` is a personal access token or a legacy one."""
 
-    def __init__(self, address: str, token: str) -> None:
+    def __init__(self, address: str, token: str, browser_address: str | None = None) -> None:
         url = web_address(address, "--label-studio")
         # Checked here, because httpx would quote a bad header in its message.
         if not re.fullmatch(r"[!-~]+", token):
             raise Error(f"Set {TOKEN_VARIABLE} to the token that Label Studio shows under Account & Settings.")
         self.address = str(url).rstrip("/")
+        self.browser_address = str(web_address(browser_address or address, "--browser-label-studio")).rstrip("/")
         self._personal_token = token if token.count(".") == 2 else None
         self._authorization = None if self._personal_token else f"Token {token}"
         # Given a transport, httpx takes no proxy from the environment.

@@ -50,6 +50,8 @@ class Request(NamedTuple):
     prelabel: bool
     overrides: Sequence[str]
     recipe: str | None = None
+    browser_url: str | None = None
+    browser_label_studio: str | None = None
 
 
 def launch(request: Request) -> int:
@@ -67,6 +69,8 @@ def once(request: Request) -> int:
         with _alone(rounds.folder, "training", "A round is already running"):
             rounds.recover()
             failed = rounds.run().state == "failed"
+        with suppress(Error):  # If Label Studio is down, the round has said so.
+            rounds.announce()
         if not failed:
             prelabels.refresh(rounds.project, rounds.folder, rounds.server)
         elif request.prelabel:
@@ -78,8 +82,9 @@ def once(request: Request) -> int:
 def running(request: Request) -> Iterator[Backend]:
     """A backend that answers and works until the block ends. Its address is printed on standard output."""
     host = request.host.strip("[]")
-    if request.url is not None:
-        web_address(request.url, "--url")
+    for flag, address in (("--url", request.url), ("--browser-url", request.browser_url)):
+        if address is not None:
+            web_address(address, flag)
     with ExitStack() as stack:
         folder = Folder(request.out)
         secret = folder.secret()
@@ -88,7 +93,9 @@ def running(request: Request) -> Iterator[Backend]:
         rounds = stack.enter_context(_opened(request))
         here = "http://" + endpoint({EVERYWHERE: LOOPBACK, "::": "::1"}.get(host, host), listener.getsockname()[1])
         zero_shot = ZeroShot(rounds.project, rounds.folder, rounds.commands) if request.prelabel else None
-        backend = Backend(rounds, (request.url or here).rstrip("/"), here, secret, zero_shot)
+        with folder.editing() as history:
+            history.page = request.browser_url or here
+        backend = Backend(rounds, (request.url or here).rstrip("/"), secret, zero_shot)
         config = uvicorn.Config(
             web.application(backend), log_level="error", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
         )
@@ -115,13 +122,14 @@ def _opened(request: Request) -> Iterator[Rounds]:
     images = find_images(request.images) if request.images else []
     if request.images and not images:
         raise Error(f"{request.images} holds no images.")
-    folder = Folder(request.out)
+    folder, token = Folder(request.out), os.environ.get(TOKEN_VARIABLE, "").strip()
     with (
-        closing(LabelStudio(request.label_studio, os.environ.get(TOKEN_VARIABLE, "").strip())) as studio,
+        closing(LabelStudio(request.label_studio, token, request.browser_label_studio)) as studio,
         closing(Commands()) as commands,
         closing(Server(folder, commands, request.served, request.rest_api_port)) as server,
     ):
-        project = Project.open(studio, request.project, request.classes, folder.project_called(request.project))
+        before = folder.history()
+        project = Project.open(studio, request.project, request.classes, [before], may_create=not before.rounds)
         folder.claim(project.identity, request.project, project.shown_version)
         if images:
             upload(project, images)

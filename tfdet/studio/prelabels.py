@@ -51,14 +51,15 @@ def refresh(project: Project, folder: Folder, server: Server) -> None:
             return
         try:
             server.wait_for(version)
-            stored = _store(project, server, version)
+            stored = _store(project, folder, server, version)
         except Error:
             with folder.lock("publishing"):
                 if folder.history().live != version:
                     return  # The server has dropped it for its successor, whose turn it is now.
             raise
         if stored:
-            project.show(version_name(version))
+            with folder.lock("writing"):
+                project.show(version_name(version))
         with folder.editing() as history:
             history.prelabelled = version
         say(f"Version {version} has pre-labelled {count(stored, 'task')}.")
@@ -75,12 +76,13 @@ def lacking(project: Project, name: str) -> tuple[list[dict[str, Any]], int]:
     return wanting, stored
 
 
-def _store(project: Project, server: Server, version: int) -> int:
+def _store(project: Project, folder: Folder, server: Server, version: int) -> int:
     """Add the missing predictions. Gives the number of tasks that have one of this version."""
     form, (wanting, stored) = project.form(), lacking(project, version_name(version))
     for start in range(0, len(wanting), _BATCH):
         tasks = wanting[start : start + _BATCH]
         if predictions := [one for task in tasks for one in predict(project, form, server, version, task)]:
-            project.add_predictions(predictions)
+            with folder.lock("writing"):
+                project.add_predictions(predictions)
             stored += len(predictions)
     return stored

@@ -9,6 +9,7 @@ from tfdet.core import words
 from tfdet.core.console import say, warn
 from tfdet.core.errors import Error
 from tfdet.studio.form import Form, form_for
+from tfdet.studio.history import History
 from tfdet.studio.label_studio import PAGE_SIZE, LabelStudio, NotFound, Unavailable
 
 _NAME = "tfdet"
@@ -27,23 +28,33 @@ class Project:
         self.id: int = facts["id"]
         self.title: str = facts["title"]
         self.identity = _identity(facts)
-        self.address = f"{studio.address}/projects/{self.id}"
+        self.address = f"{studio.browser_address}/projects/{self.id}"
         shown = re.fullmatch(rf"{_NAME} v([0-9]+)", facts["model_version"] or "")
         self.shown_version = int(shown[1]) if shown else 0
         """The version whose predictions labellers saw when the project was opened."""
         Form.of(facts)
 
     @classmethod
-    def open(cls, studio: LabelStudio, name: str, classes: Sequence[str] = (), known: str | None = None) -> "Project":
+    def open(
+        cls,
+        studio: LabelStudio,
+        name: str,
+        classes: Sequence[str] = (),
+        histories: Sequence[History] = (),
+        *,
+        may_create: bool = True,
+    ) -> "Project":
         """By number or else by title. Given `classes`, a title that is not there yet is created.
 
-        `known` is the identity of the project that this name meant before, which it still does if that exists.
+        A name goes on meaning the project that it has meant in one of `histories`.
         """
-        facts = _known(studio, known) or _named(studio, name)
+        known = (_known(studio, history.project) for history in histories if name in history.names)
+        facts = next(filter(None, known), None) or _named(studio, name) or _renamed(studio, classes, histories)
         if facts is None:
-            if not classes:
-                what = f"number {name}, nor one called that" if _is_number(name) else f"called {name!r}"
-                raise Error(f"{studio.address} has no project {what}. To create it, give --classes too.")
+            what = f"number {name}, nor one called that" if _is_number(name) else f"called {name!r}"
+            if not (classes and may_create):
+                remedy = "give --classes too" if may_create else "choose another --out, since this is another project's"
+                raise Error(f"{studio.address} has no project {what}. To create it, {remedy}.")
             created = studio.call("POST", "projects/", json={"title": name, "label_config": form_for(classes)})
             facts = studio.call("GET", f"projects/{created['id']}/")
             say(f"Created the project {name!r}.")
@@ -114,10 +125,10 @@ class Project:
         self.studio.call("POST", f"projects/{self.id}/import/predictions", json=predictions)
 
     def note(self, text: str) -> None:
-        """Keep one line of our own at the end of the project's description. The rest of it is the user's."""
+        """Keep one line of our own at the top of the project's description. The rest of it is the user's."""
         before = self.studio.call("GET", f"projects/{self.id}/")["description"] or ""
         theirs = re.sub(rf"(?m)^{_NOTE}.*\n?", "", before).rstrip()
-        if (after := "\n".join(filter(None, [theirs, _NOTE + " ".join(text.split())]))) != before:
+        if (after := "\n".join(filter(None, [_NOTE + " ".join(text.split()), theirs]))) != before:
             self.studio.call("PATCH", f"projects/{self.id}/", json={"description": after})
 
     def show(self, name: str) -> None:
@@ -139,6 +150,13 @@ def _known(studio: LabelStudio, identity: str | None) -> dict[str, Any] | None:
     number = re.match(r"project ([0-9]+),", identity or "")
     facts = number and _numbered(studio, int(number[1]))
     return facts if facts and _identity(facts) == identity else None
+
+
+def _renamed(studio: LabelStudio, classes: Sequence[str], histories: Sequence[History]) -> dict[str, Any] | None:
+    """Release 0.1.0 kept no names, so its project is told by its classes."""
+    found = filter(None, (_known(studio, history.project) for history in histories if not history.names))
+    fitting = [facts for facts in found if classes and set(classes) <= set(Form.of(facts).labels.values())]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _named(studio: LabelStudio, name: str) -> dict[str, Any] | None:

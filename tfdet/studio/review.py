@@ -20,7 +20,7 @@ from tfdet.studio.folder import Folder
 from tfdet.studio.history import Round
 from tfdet.studio.project import Project
 from tfdet.studio.snapshot import Snapshot
-from tfdet.train.advice import advice
+from tfdet.train.advice import limits
 
 
 class Doubt(BaseModel):
@@ -42,8 +42,10 @@ def write_review(project: Project, folder: Folder, round: Round, today: Snapshot
     heading = report.Heading(f"{project.title}, round {round.number}", facts, links, tasks)
 
     history, splits = run.history(), Splits(today.train, today.val, "", generated=False)
-    said = advice(run.settings, history, run.best, splits, results) if run.best else {}
     scores = scored(today.val, results, run.classes)
+    best = run.best and run.best | {key: scores.scores[key] for key in ("AP", "AP50", "AP75")}
+    causes = [limit.cause for limit in limits(run.settings, history, best, splits, results)] if best else []
+    said = {"What limits it": " ".join(causes)} if causes else {}
     page = report.render(heading._replace(facts=facts | said), scores, Thresholds(run.threshold), history)
     write_text(run.path / REPORT, page)
 

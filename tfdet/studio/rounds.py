@@ -62,6 +62,12 @@ class Rounds:
             versions.prune_versions(self.folder, self.keep)
         return self.folder.history().round(number)
 
+    def announce(self) -> str:
+        """Start Training says "Request Sent!" whatever we answer, so the news goes in the project's description."""
+        with self.folder.lock("writing"):
+            self.project.note(news := self.folder.history().news)
+        return news
+
     def stop(self, number: int) -> None:
         """It ends within seconds, in whichever process is running it."""
         with self.folder.editing() as history:
@@ -132,8 +138,9 @@ class Rounds:
                 )
                 if rival and scores.AP < rival.AP:
                     return self._note(number, f"{figures}, which stays live.", state="rejected", ended=now())
+                self._check(number)  # Once a server has seen the version, it is too late to stop.
                 self._note(number, "Waiting for the server to load it")
-                version = versions.promote(self.folder, self.server, number, partial(self._check, number))
+                version = versions.promote(self.folder, self.server, number)
                 return self._note(number, f"{figures}. Went live as version {version}.", state="promoted", ended=now())
 
     def _review(self, number: int, today: snapshot.Snapshot) -> Scores:
@@ -144,10 +151,14 @@ class Rounds:
             found = self.commands.predict(
                 folder.log(number), folder.export(number), folder.data / "images", file, "--threshold=0", check=check
             )
-            write_review(self.project, folder, round, today, found.records)
-            return self._score(number, round, today, "--detections", file)
+            scores = self._score(number, round, today, "--detections", file)
         finally:
             file.unlink(missing_ok=True)
+        try:
+            write_review(self.project, folder, round, today, found.records)
+        except Exception as error:  # The model is no worse for that.
+            self._update(number, problems=[*round.problems, f"Its report was not finished: {explain(error)}"])
+        return scores
 
     def _score(self, number: int, model: Round, today: snapshot.Snapshot, *source: object) -> Scores:
         """A class that the model lacks scores 0."""

@@ -11,7 +11,7 @@ from tfdet.client.errors import CallFailed
 from tfdet.client.rest import RestConnection
 from tfdet.core.errors import Error
 from tfdet.serve.ports import LOOPBACK, listen
-from tfdet.studio.commands import STOPPED, Check, Commands, go_on, why_it_ended
+from tfdet.studio.commands import STOPPED, Commands, why_it_ended
 from tfdet.studio.folder import MODEL_NAME, Folder
 
 LOAD_SECONDS = 600
@@ -61,10 +61,9 @@ class Server:
         """None if the server reports that version available, and otherwise what it says."""
         return self._ask(version)[0]
 
-    def wait_for(self, version: int, check: Check = go_on) -> None:
+    def wait_for(self, version: int) -> None:
         deadline = time.monotonic() + LOAD_SECONDS
         while True:
-            check()
             self.keep_running()
             fault, is_final = self._ask(version)
             if fault is None:

@@ -28,7 +28,8 @@ def render(backend: Backend) -> str:
     history, survey = rounds.folder.history(), backend.surveyor.latest()
     running, troubles = history.running, dict(backend.troubles)
     fault = history.live and rounds.server.fault(history.live)
-    reviewed = max((round.number for round in history.rounds if round.has_model and round.scores), default=None)
+    with_review = [it.number for it in history.rounds if it.has_model and rounds.folder.suspects(it.number).exists()]
+    reviewed = max(with_review, default=None)
     doubts = read_doubts(rounds.folder.suspects(reviewed)) if reviewed and survey else []
     return _environment.get_template("status.html").render(
         project=rounds.project,
@@ -43,6 +44,7 @@ def render(backend: Backend) -> str:
         keep=rounds.keep,
         survey=survey,
         reviewed=reviewed,
+        with_review=with_review,
         # A task whose labels have changed since has been seen to.
         doubts=[it for it in doubts if survey and survey.digests.get(it.task) == it.digest][:_DOUBTS_SHOWN],
         points=_points(history),

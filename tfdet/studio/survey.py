@@ -4,9 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tfdet.core.words import count
+from tfdet.data.formats.label_studio import chosen_annotation
 from tfdet.studio import snapshot, zero_shot
 from tfdet.studio.folder import Folder
 from tfdet.studio.form import Form
@@ -73,9 +75,13 @@ def survey(tasks: Iterable[dict[str, Any]], form: Form, version: str, scores: Sc
         total += 1
         if is_labelled(task):
             digests[task["id"]] = snapshot.digest(task, form)
-            boxes.update(form.classes_in(next(it for it in task["annotations"] if not it["was_cancelled"])["result"]))
+            boxes.update(
+                form.classes_in(chosen_annotation(sorted(task["annotations"], key=itemgetter("id")))["result"])
+            )
         elif not task["annotations"]:
-            if own := next((it for it in task["predictions"] if it["model_version"] == version), None):
+            own = next((it for it in task["predictions"] if it["model_version"] == version), None)
+            # owlvit's score for an image without boxes is only a placeholder.
+            if own and (own["result"] or version != zero_shot.VERSION_NAME):
                 guesses.append(_Guess(task["id"], own["score"] or 0, form.classes_in(own["result"])))
             else:
                 bare.append(task["id"])
@@ -102,5 +108,5 @@ def _picks(guesses: Sequence[_Guess], bare: Sequence[int], needy: str | None) ->
         found = count(len(guess.classes), "box", "es")
         doubt = f"The model is {guess.score:.0%} sure " + (f"of its {found}." if guess.classes else "that it is empty.")
         reasons.setdefault(guess.task, doubt)
-    reasons |= dict.fromkeys(bare[:PICKS], "No model has looked at it yet.")
+    reasons |= dict.fromkeys(bare[:PICKS], "It is next in line.")
     return [Pick(*pair) for pair in islice(reasons.items(), PICKS)]

@@ -6,14 +6,13 @@ from pathlib import Path
 from tfdet.core.errors import Error
 from tfdet.core.files import copy_whole, sync_folder
 from tfdet.runs.exports import version_folders, versions
-from tfdet.studio.commands import Check, go_on
 from tfdet.studio.folder import Folder
 from tfdet.studio.server import Server
 
 _INCOMING = ".incoming"
 
 
-def promote(folder: Folder, server: Server, number: int, check: Check = go_on) -> int:
+def promote(folder: Folder, server: Server, number: int) -> int:
     """Publish a round's export under the next number, which is how to roll back too, and wait until it is served.
 
     If the server does not take it, it is withdrawn, and the live version stays.
@@ -28,7 +27,7 @@ def promote(folder: Folder, server: Server, number: int, check: Check = go_on) -
         copy_whole(exports[max(exports)], folder.served / _INCOMING)
         (folder.served / _INCOMING).rename(folder.served / str(version))
         sync_folder(folder.served)
-        server.wait_for(version, check)
+        server.wait_for(version)
         with folder.editing() as history:
             history.live = version
     finally:

@@ -56,7 +56,7 @@ class ZeroShot:
 
     def _store(self, predictions: Sequence[dict[str, Any]]) -> int:
         """Add them and have labellers see them, unless a version has gone live meanwhile. Gives the number added."""
-        with self._folder.lock("prelabels"):
+        with self._folder.lock("writing"):
             if self._is_over():
                 return 0
             if predictions:

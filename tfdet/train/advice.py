@@ -39,14 +39,6 @@ class Limit(NamedTuple):
     remedy: str
 
 
-def advice(
-    settings: Settings, history: Sequence[Row], best: Row, splits: Splits, results: Sequence[Record]
-) -> dict[str, str]:
-    """The `limits`, as facts for a report."""
-    found = limits(settings, history, best, splits, results)
-    return {"What limits it": " ".join(limit.cause for limit in found), "Try next": found[0].remedy} if found else {}
-
-
 def limits(
     settings: Settings, history: Sequence[Row], best: Row, splits: Splits, results: Sequence[Record]
 ) -> list[Limit]:

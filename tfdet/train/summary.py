@@ -11,7 +11,7 @@ from tfdet.core.thresholds import Thresholds
 from tfdet.core.words import count
 from tfdet.metrics.scores import scored
 from tfdet.runs.folder import REPORT, Row, Run
-from tfdet.train.advice import advice
+from tfdet.train.advice import limits
 from tfdet.train.plan import Plan, model_labelled
 
 
@@ -47,7 +47,9 @@ def write_report(trained: Trained, plan: Plan, more_facts: Mapping[str, str]) ->
         "Training": training,
         "Weights kept": f"from step {trained.best['step']}",
     }
-    said = {**more_facts, **advice(settings, trained.history, trained.best, splits, trained.results)}
+    said = dict(more_facts)
+    if found := limits(settings, trained.history, trained.best, splits, trained.results):
+        said |= {"What limits it": " ".join(limit.cause for limit in found), "Try next": found[0].remedy}
     for name, text in said.items():
         say(f"{name}: {text}")
     heading = report.Heading(run.path.resolve().name, facts | said)

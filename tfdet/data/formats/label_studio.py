@@ -83,7 +83,7 @@ def _task(path: Path, item: dict, name: str, problems: Problems) -> _Task:
     done = [one for one in _dicts(item.get("annotations") or item.get("completions")) if not one.get("was_cancelled")]
     if not done:
         return _Task(name, _media(item["data"]), None)
-    chosen = next((one for one in done if one.get("ground_truth")), done[0])
+    chosen = chosen_annotation(done)
     if len(done) > 1:
         which = "ground truth" if chosen.get("ground_truth") else "first"
         problems.add(path, "second-annotation", f"There are {len(done)} annotations of {name}. The {which} is used.")
@@ -98,6 +98,11 @@ def _task(path: Path, item: dict, name: str, problems: Problems) -> _Task:
         problems.add(path, "bad-object", f"Skipped {name}: its boxes are on several pictures.")
         return _Task(name, _media(item["data"]), None)
     return _Task(name, _media(item["data"], *targets), regions)
+
+
+def chosen_annotation(annotations: list[dict]) -> dict:
+    """Of a labelled task's, the ground truth or else the first."""
+    return min(annotations, key=lambda one: (bool(one.get("was_cancelled")), not one.get("ground_truth")))
 
 
 def _media(data: dict, target: str = "") -> str:

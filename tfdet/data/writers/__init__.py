@@ -38,8 +38,8 @@ FORMATS = {
 
 
 def check_target(folder: Path) -> None:
-    check_output_folder(folder)
-    if folder.is_dir() and (held := next(folder.iterdir(), None)):
+    check_output_folder(target := Path(os.path.realpath(folder)))
+    if target.is_dir() and (held := next(target.iterdir(), None)):
         raise Error(f"{folder} already holds {held.name}. Name a new or empty folder.")
 
 
@@ -48,26 +48,28 @@ def convert(dataset: Dataset, format_name: str, folder: Path) -> None:
     format, target = FORMATS[format_name], Path(os.path.realpath(folder))
     records = _fitted(dataset.records, format)
     if not (labelled := sum(record.boxes is not None for record in records)):
-        raise Error("There are no labels to write. `tfdet data check` says why.")
+        raise Error("No labels are left to write.")
     placed = {}
     for record, name in zip(records, pictures.file_names(records), strict=True):
         # Among the others, many tools would take an unlabelled picture for a background.
         home = _UNLABELLED if record.boxes is None and _UNLABELLED not in format.holds else format.images
         placed[record.image] = replace(record, image=f"{home}/{name}")
     splits = {name: tuple(placed[it.image] for it in own if it.image in placed) for name, own in dataset.splits.items()}
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    # A folder that is there stays, since it may be a mount point, or a shell may be in it.
+    draft = (target if target.exists() else target.parent) / f".{target.name}.{os.getpid()}.tmp"
     with making_folder(draft), needing_room(folder):
         try:
-            pictures.copy_all(list(placed.values()), draft)
             format.write(replace(dataset, records=tuple(placed.values()), splits=splits), draft)
+            pictures.copy_all(list(placed.values()), draft)
             if not target.exists():
                 draft.rename(target)
-            for part in list(draft.glob("*")):  # An empty folder stays the one that it is: a shell may be in it.
+            for part in list(draft.glob("*")):
                 part.rename(target / part.name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     boxes = count(sum(len(record.boxes or ()) for record in records), "box", "es")
     say(f"Wrote {count(labelled, 'labelled image')} with {boxes} to {folder}, as {format.name}.")
+    say(f"Its classes are those that have boxes, in this order: {some(dataset.classes, 10) or 'none'}.")
     if dataset.labelled_by:
         say(f"They are model-labelled, by {some(dataset.labelled_by)}, which the new files do not show.")
 
@@ -77,7 +79,8 @@ def _fitted(records: Sequence[Record], format: _Format) -> list[Record]:
     records = [record for record in records if record.boxes is not None or record.path]
     if absent := [record for record in records if record.path is None]:
         names = some((record.image for record in absent), 3)
-        warn(f"These have labels but no picture: {names}. To copy the pictures, give their folder too.")
+        needs = " YOLO's labels mean nothing without them." * (format.write is yolo.write)
+        warn(f"These have labels but no picture: {names}. To copy the pictures, give their folder too.{needs}")
     if format.is_relative and (unsized := [record.image for record in records if not min(record.size)]):
         warn(f"{count(len(unsized), 'image')} of unknown size are left out: {some(unsized, 3)}.")
         records = [record for record in records if min(record.size)]

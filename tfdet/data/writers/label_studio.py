@@ -1,5 +1,6 @@
 """Label Studio: tasks to import, whose pictures are in local storage, and a labelling form that suits them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from tfdet.data.dataset import Dataset
 from tfdet.data.writers.splits import by_file
 
 BOXES_TAG, IMAGE_TAG = "label", "image"
+# Controls and what else XML cannot hold, and $, which names a task's field.
+_UNFIT = re.compile("[$\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORM = "label_config.xml"
 
 
@@ -56,8 +59,7 @@ def form(classes: Sequence[str], colours: Mapping[str, str] | None = None) -> st
     etree.SubElement(view, "Image", name=IMAGE_TAG, value=f"${IMAGE_TAG}", zoom="true", zoomControl="true")
     boxes = etree.SubElement(view, "RectangleLabels", name=BOXES_TAG, toName=IMAGE_TAG)
     for name in dict.fromkeys(classes):
-        # In a form, $ names a task's field.
-        if not name.strip() or not name.isprintable() or "$" in name:
+        if not name.strip() or _UNFIT.search(name):
             raise Error(f"The class {name!r} cannot be a label in Label Studio.")
         etree.SubElement(boxes, "Label", value=name, attrib={"background": colours[name]} if colours else {})
     return etree.tostring(view, encoding="unicode", pretty_print=True)

@@ -19,8 +19,8 @@ from tfdet.data.splits.names import USUAL_NAMES
 
 _FRAME_SUFFIX, _FRAME_QUALITY = ".jpg", 95
 _LONGEST_STEM = 200  # bytes
-# Separators, what Windows forbids, and what would hide a file or begin a comment in a list.
-_UNSAFE = re.compile(r'[/\\<>:"|?*]|^[.#\s]|\s$')
+# Separators, controls, what Windows forbids, and what would hide a file or begin a comment in a list.
+_UNSAFE = re.compile(r'[/\\<>:"|?*\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]|^[.#\s]|\s$')
 
 
 def file_names(records: Sequence[Record]) -> list[str]:
@@ -41,7 +41,7 @@ def file_names(records: Sequence[Record]) -> list[str]:
 def _plain(record: Record) -> tuple[str, str]:
     is_file = not is_in_video_file(record) and is_image(Path(record.image))
     suffix = Path(record.image).suffix if is_file else _FRAME_SUFFIX
-    stem = "".join(each if each.isprintable() else "_" for each in record.image.removesuffix(suffix * is_file))
+    stem = _UNSAFE.sub("_", record.image.removesuffix(suffix * is_file))
     return _UNSAFE.sub("_", stem.encode()[-_LONGEST_STEM:].decode(errors="ignore")) or "_", suffix
 
 
