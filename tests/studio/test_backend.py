@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.serving.toys import eventually
-from tests.studio.fake_label_studio import picture
+from tests.studio.fake_label_studio import annotation, box, picture
 from tfdet import Error
 from tfdet.studio import launch
 from tfdet.studio.commands import STOPPED
@@ -231,9 +231,15 @@ def test_label_studio_is_told_how_a_round_ended_beside_the_users_description(loo
 
 
 def test_links_have_the_addresses_that_a_browser_needs(loop, studio):
+    for _ in range(5):
+        studio.add(annotation(box("cat", x=0)))  # The model misses these.
     studio.add()
     with loop.backend(
         "--browser-url", "https://status.test", "--browser-label-studio", "https://labels.test/"
     ) as client:
-        eventually(lambda: 'href="https://labels.test/projects/1/data?task=1"' in client.get("/").text)
+        eventually(lambda: 'href="https://labels.test/projects/1/data?task=6"' in client.get("/").text)
         eventually(lambda: studio.project["description"] == "tfdet studio: https://status.test")
+        client.post("/rounds", json={})
+        eventually(lambda: states(loop) == ["promoted"])
+        link = lxml.html.fromstring(client.get("/rounds/1/report").text).find(".//h3/a")
+    assert link.get("href") == f"https://labels.test/projects/1/data?task={link.text_content()[5]}"

@@ -159,7 +159,7 @@ def test_every_unlabelled_task_can_be_sorted_by_its_score(running, served, truth
 
 
 @pytest.mark.parametrize("screen", browser.SCREENS.values(), ids=browser.SCREENS)
-def test_label_studio_leads_to_the_page_and_its_report_has_the_same_ap_and_leads_back(running, served, page, screen):
+def test_label_studio_leads_to_the_page_and_its_report_has_the_same_ap(running, served, page, screen):
     with page.context.new_page() as tab:
         tab.set_viewport_size(screen)
         tab.goto(f"{running.project.studio.address}/projects")
@@ -171,9 +171,10 @@ def test_label_studio_leads_to_the_page_and_its_report_has_the_same_ap_and_leads
         ap = tab.inner_text("#round-1 .ap")
         tab.click("#report-1")
         assert (tab.inner_text("h1"), tab.inner_text(".headline b")) == ("Shapes, round 1", ap)
-        task = (link := tab.locator("h3 a").first).inner_text().removeprefix("task-").partition(".")[0]
-        link.click()
-        tab.wait_for_function(f"() => window.Htx?.task?.id == {task}")
+        tab.get_by_role("link", name="Status page").click()
+        task = (link := tab.locator("#next a").first).inner_text().removeprefix("Task ")
+        with tab.expect_response(lambda reply: f"/api/tasks/{task}?" in reply.url and reply.ok):
+            link.click()
 
 
 def test_a_restart_keeps_a_new_title_and_a_deleted_annotation(running, served):
