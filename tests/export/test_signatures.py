@@ -76,6 +76,7 @@ def test_the_object_detection_api_has_fractions_y_first_and_category_ids(toy):
 
 def test_describe_and_the_assets_say_the_same(toy, toy_export):
     expected = {"format": 1, "kind": "image", "classes": ["cat", 'chien "é"'], "threshold": 0.25}
+    expected |= {"thresholds": dict.fromkeys(expected["classes"], 0.25)}
     expected |= {"score_floor": 0.05, "max_detections": 2, "features": False, "max_pixels": 64_000_000}
     expected |= {"max_proposals": 1000, "precision": "float32", "convolution": "direct"}
     expected |= {"tile": 0, "max_tile_detections": None, "usual_pixels": 80 * 80}

@@ -48,7 +48,7 @@ class Blocks(DetectionModel):
 
 
 class BlocksRun:
-    path, classes, category_ids, settings = "blocks", ("even", "odd"), None, resolve()
+    path, classes, category_ids, threshold, settings = "blocks", ("even", "odd"), None, 0.5, resolve()
 
     def inference(self, overrides=None):
         settings = resolve({"input": {"min_size": TILE, "max_size": TILE, "tile": TILE}}, overrides or {})

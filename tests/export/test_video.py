@@ -65,7 +65,7 @@ class Toy(VideoDetector):
 
 
 class ToyRun:
-    path, classes, category_ids = "toy", ("cat", "dog"), None
+    path, classes, category_ids, threshold = "toy", ("cat", "dog"), None, 0.25
     layer = {"model.type": "mega", "input.min_size": 48, "input.max_size": 80}  # noqa: RUF012
     layer |= {"video.window": 3, "video.memory": 3, "video.span": SPAN}
     settings = resolve(layer)

@@ -105,7 +105,7 @@ def test_no_request_is_lost_to_a_new_version_a_broken_one_or_sigterm(base, cars)
         finally:
             stop.set()
         for each in clients:
-            assert each.result() == ({("chien é", "cat"), ("van", "bus")}, ("bus", "car", "van"), 0.125)
+            assert each.result() == ({("chien é", "cat"), ("van", "bus")}, ("bus", "car", "van"), 0.5)
 
         before = calls(server)
         over_rest = pool.submit(

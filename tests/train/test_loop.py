@@ -77,7 +77,7 @@ def fit(tiny_data, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "Validator", ScriptedValidator)
     monkeypatch.setattr(loop, "batch_spec", lambda _: tf.TensorSpec([]))
     monkeypatch.setattr(loop.TrainingBatches, "dataset", dataset)
-    monkeypatch.setattr(report, "render", lambda title, facts, *_: json.dumps(facts))
+    monkeypatch.setattr(report, "render", lambda heading, *_: json.dumps(heading.facts))
 
     def run(*callbacks, spoilt=(), data=tiny_data, **changes):
         batches.spoilt = spoilt

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -25,6 +26,11 @@ class Heading(NamedTuple):
 
 
 def fill(template: str, heading: Heading, **values: Any) -> str:
+    return _environment().get_template(template).render(heading=heading, **values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -33,7 +39,7 @@ def fill(template: str, heading: Heading, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(score=format_score, columns=table_row, data_url=_data_url)
-    return environment.get_template(template).render(heading=heading, **values)
+    return environment
 
 
 def _data_url(content: bytes, kind: str) -> str:
