@@ -58,7 +58,7 @@ def test_keras_s_fit_changed_the_weights_and_the_file_has_them(names):
 
 def test_an_export_has_the_weights_that_the_model_has_by_now(names, monkeypatch):
     assert Path("export/shapes/1/saved_model.pb").is_file()
-    monkeypatch.setattr("tfdet.export.publish", lambda stored, to, settings: stored.inference(settings).model)
+    monkeypatch.setattr("tfdet.export.publish", lambda stored, to, settings, _: stored.inference(settings).model)
     detector = tfdet.load("shapes.keras", classes=["disc"], settings={"detect.max_detections": 3})
     detector.model.roi_heads.stage.head.bias.assign(keras.ops.ones(16))
     exported = detector.export("unused", settings={"detect": {"nms_iou": 0.4}})

@@ -240,6 +240,19 @@ class TestDFF(Traced):
 class TestFGFA(Traced):
     name = kind = "fgfa"
 
+    @pytest.mark.exhaustive
+    def test_every_frame(self, trace, inference, order):
+        super().test_every_frame(trace, inference, order)
+
+    def test_the_ends_and_the_middle(self, trace, inference):
+        """It has no state, so these show each way in which a window is filled. Each takes 20 flows."""
+        model, frames = inference.model, [0, 1, 9, 20, 32, 33, 40, 41]
+        encoded = concat([inference._traced_encode(frame, SIZE) for frame in trace["frames"]])
+        found = concat(
+            [inference._traced_offline(encoded, SIZE, model.initial_state(), 0, at, at + 1)[0] for at in frames]
+        )
+        compare(by_name(found), {key: part[frames] for key, part in trace.items() if key.startswith("det_")}, TIGHT)
+
 
 class TestRDN(Attending):
     name = kind = "rdn"
