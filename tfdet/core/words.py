@@ -1,5 +1,6 @@
 """Small helpers for the wording of messages."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 _LONGEST_ITEM = 200
@@ -8,6 +9,11 @@ _LONGEST_ITEM = 200
 def count(number: int, noun: str, plural: str = "s") -> str:
     """`1 image`, `2,000 images`. `plural` is the ending, as in count(2, "box", "es")."""
     return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def tally(counts: Counter[str], most: int = 20) -> str:
+    """`3 cat, 1 dog`, the commonest first."""
+    return some((f"{number} {name}" for name, number in counts.most_common()), most)
 
 
 def some(items: Iterable[object], most: int = 5, between: str = ", ") -> str:

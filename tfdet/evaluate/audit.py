@@ -9,7 +9,7 @@ from tfdet import report
 from tfdet.core.console import say
 from tfdet.core.files import write_json, write_text
 from tfdet.core.outputs import check_output_file, show
-from tfdet.core.words import count
+from tfdet.core.words import count, tally
 from tfdet.evaluate.labels import Request, read_labels
 from tfdet.evaluate.sources import as_source, find, only_data_settings, run_of
 from tfdet.metrics.audit import Suspect, suspects
@@ -39,7 +39,7 @@ def audit(model: str, request: Request, json_file: Path | None, report_file: Pat
         write_text(report_file, report.render_suspects(heading, ranked, [*found.classes, *labels.dataset.classes]))
     if ranked:
         show(_listing(ranked[:_LISTED]))
-    kinds = ", ".join(f"{number:,} {kind}" for kind, number in Counter(it.kind for it in ranked).most_common())
+    kinds = tally(Counter(it.kind for it in ranked))
     say(f"{count(len(ranked), 'suspect')}{kinds and f': {kinds}'}.")
     say(f"Wrote {report_file}." if report_file else "--report FILE.html shows them in pictures.")
     say("A model repeats some mistakes of the labels that it was trained on, so it finds fewer among those.")

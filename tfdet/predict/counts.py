@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tfdet.core import words
 from tfdet.core.console import warn
 from tfdet.core.records import Record
 from tfdet.core.words import count, some
@@ -51,4 +52,4 @@ class Counts:
 
 
 def by_class(objects: Counter[str]) -> str:
-    return some((f"{number} {label}" for label, number in objects.most_common()), _MOST_CLASSES) or "nothing found"
+    return words.tally(objects) or "nothing found"

@@ -20,7 +20,7 @@ from starlette.routing import Route
 from tfdet.core.detections import as_record
 from tfdet.core.errors import Error
 from tfdet.core.images import open_upright
-from tfdet.core.words import some
+from tfdet.core.words import tally
 from tfdet.draw.boxes import draw_record, enlarged
 from tfdet.runs.folder import REPORT
 from tfdet.studio import prelabels, status
@@ -195,7 +195,7 @@ class _Routes:
         picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
         file = io.BytesIO()
         draw_record(enlarged(picture), as_record(found, "picture"), detector.classes).save(file, "JPEG", quality=90)
-        counts = some(f"{number} {label}" for label, number in Counter(found.labels).most_common())
+        counts = tally(Counter(found.labels))
         words = f"Version {live} found {counts or f'nothing that reaches its threshold, {detector.threshold:g}'}."
         return Response(file.getvalue(), media_type="image/jpeg", headers={"X-Found": quote(words)})
 

@@ -93,8 +93,6 @@ def _fitted(records: Sequence[Record], format: _Format) -> list[Record]:
         return records
     is_kept = "difficult" in format.holds
     warn(f"Nothing marks crowds in {format.name}, so {crowds:,} are {'marked difficult' if is_kept else 'left out'}.")
-    return (
-        records
-        if is_kept
-        else [replace(it, boxes=it.boxes and tuple(box for box in it.boxes if not box.crowd)) for it in records]
-    )
+    return [
+        replace(it, boxes=it.boxes and tuple(box for box in it.boxes if is_kept or not box.crowd)) for it in records
+    ]
