@@ -2,7 +2,7 @@
 
 import math
 import os
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -64,12 +64,16 @@ class Thresholds(NamedTuple):
             warn(fault)
         return self._replace(by_class={**self.by_class, **{name: float(value) for name, value in chosen.items()}})
 
+    def common(self, classes: Sequence[str]) -> float | None:
+        """The one that all of `classes` have, or None if they differ."""
+        values = set(map(self.of, classes)) or {self.default}
+        return values.pop() if len(values) == 1 else None
+
     def words(self, classes: Sequence[str]) -> str:
         """As in `threshold 0.5`."""
-        own = self.of_classes(classes)
-        if len(values := set(own.values()) or {self.default}) == 1:
-            return f"threshold {values.pop():g}"
-        return "thresholds " + some(f"{value:g} for {name}" for name, value in own.items())
+        if (common := self.common(classes)) is not None:
+            return f"threshold {common:g}"
+        return "thresholds " + some(f"{value:g} for {name}" for name, value in self.of_classes(classes).items())
 
 
 def _read_chosen(path: Path) -> dict[str, float]:
@@ -98,7 +102,11 @@ def fraction(text: str) -> float:
     return value
 
 
-def number_or_file(text: str) -> float | Path:
+def add_threshold_flag(parser: ArgumentParser, help: str) -> None:
+    parser.add_argument("--threshold", metavar="T", type=_number_or_file, help=help)
+
+
+def _number_or_file(text: str) -> float | Path:
     try:
         return fraction(text)
     except ArgumentTypeError as error:

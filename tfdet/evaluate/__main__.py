@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfdet.core import class_flag, command
 from tfdet.core.errors import Error
-from tfdet.core.thresholds import fraction, number_or_file
+from tfdet.core.thresholds import add_threshold_flag, fraction
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,11 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write every score to this file")
     parser.add_argument("--report", metavar="FILE", type=Path, help="write an HTML report, with the worst images")
-    parser.add_argument(
-        "--threshold",
-        metavar="T",
-        type=number_or_file,
-        help="for precision and recall: a score, or an earlier --json with chosen ones (default: the model's)",
+    add_threshold_flag(
+        parser, "for precision and recall: a score, or an earlier --json with chosen ones (default: the model's)"
     )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--min-precision", metavar="P", type=fraction, help="choose each class's threshold to give this precision")

@@ -12,8 +12,7 @@ from tfdet.core.outputs import check_output_file, show
 from tfdet.core.words import count, tally
 from tfdet.evaluate.labels import Request, read_labels
 from tfdet.evaluate.sources import as_source, find, only_data_settings, run_of
-from tfdet.metrics.audit import Suspect, suspects
-from tfdet.metrics.matching import match
+from tfdet.metrics.audit import Suspect, suspects_in
 
 FORMAT = 1
 _LISTED = 20
@@ -28,10 +27,7 @@ def audit(model: str, request: Request, json_file: Path | None, report_file: Pat
         only_data_settings(request.overrides, "a file of detections")
     labels = read_labels(request, run_of(source), need_images=not isinstance(source, Path))
     found = find(source, labels, request, threshold=0)
-    results = list(found.results)
-    # An image that a file lacks was not looked at, which says nothing against its labels.
-    seen = {result.image for result in results}
-    ranked = suspects(match([record for record in labels.records if record.image in seen], results))
+    ranked = suspects_in(labels.records, list(found.results))
     if json_file:
         write_json(json_file, {"format": FORMAT, "model": found.name, "suspects": list(map(as_json, ranked))})
     if report_file:

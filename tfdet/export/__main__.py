@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfdet.core import class_flag, command
 from tfdet.core.errors import Error
-from tfdet.core.thresholds import number_or_file
+from tfdet.core.thresholds import add_threshold_flag
 from tfdet.core.words import some
 
 
@@ -29,11 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--data", metavar="PATH", type=Path, nargs="+", action="extend", help="labelled data for --int8"
     )
-    parser.add_argument(
-        "--threshold",
-        metavar="T",
-        type=number_or_file,
-        help="what the export suggests: a score, or a file from `evaluate --json` with one for each class",
+    add_threshold_flag(
+        parser, "what the export suggests: a score, or a file from `evaluate --json` with one for each class"
     )
     class_flag.add_flag(parser, "what owlvit looks for (default: COCO's 80); of any other model, the classes to keep")
     return command.run(parser, argv, _export)

@@ -14,7 +14,7 @@ import numpy as np
 
 from tfdet.core.records import Box, Record
 from tfdet.metrics import calibration
-from tfdet.metrics.matching import MIN_IOU, ImageMatch, Outcome, is_required, label_overlaps
+from tfdet.metrics.matching import MIN_IOU, ImageMatch, Outcome, is_required, label_overlaps, match
 from tfdet.metrics.overlap import Floats, inside, iou
 
 Kind = Literal["missing", "wrong-class", "loose", "spurious"]
@@ -70,6 +70,12 @@ class _Detection:
     @property
     def agrees(self) -> bool:
         return self.label is not None and self.label.label == self.box.label
+
+
+def suspects_in(labels: Sequence[Record], results: Sequence[Record]) -> list[Suspect]:
+    """An image without a result was not looked at, which says nothing against its labels."""
+    seen = {result.image for result in results}
+    return suspects(match([record for record in labels if record.image in seen], results))
 
 
 def suspects(matches: Sequence[ImageMatch]) -> list[Suspect]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfdet.core import class_flag, command
-from tfdet.core.thresholds import number_or_file
+from tfdet.core.thresholds import add_threshold_flag
 from tfdet.predict import flags
 
 
@@ -32,11 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--jsonl", metavar="FILE", type=Path, help="write a line for each image at once; - likewise")
     parser.add_argument("--draw", metavar="DIR", type=Path, help="draw pictures and videos into this folder")
-    parser.add_argument(
-        "--threshold",
-        metavar="T",
-        type=number_or_file,
-        help="the lowest score to keep, from 0 to 1, or a file from `evaluate --json` (default: the model's)",
+    add_threshold_flag(
+        parser, "the lowest score to keep, from 0 to 1, or a file from `evaluate --json` (default: the model's)"
     )
     parser.add_argument("--online", action="store_true", help="answer each frame at once, from it and earlier ones")
     parser.add_argument("--link", action="store_true", help="link the boxes of a video or a folder into tracks")

@@ -22,8 +22,7 @@ def render(heading: Heading, scored: Scored, thresholds: Thresholds, history: ch
     pooled, by_class = pooled_curve(matches), thresholds.of_classes(names)
     curves = {name: curve for name, curve in class_curves(matches, names).items() if curve.objects}
     colours = {name: "#" + bytes(class_colour(name, names)).hex() for name in names}
-    values = set(by_class.values()) or {thresholds.default}
-    threshold = values.pop() if len(values) == 1 else None
+    threshold = thresholds.common(names)
     kept_by_size = size_curves(kept)
     return fill(
         "report.html",

@@ -11,8 +11,7 @@ from tfdet.core.records import Record
 from tfdet.core.thresholds import Thresholds
 from tfdet.core.words import count
 from tfdet.data import Splits
-from tfdet.metrics.audit import suspects
-from tfdet.metrics.matching import match
+from tfdet.metrics.audit import suspects_in
 from tfdet.metrics.scores import scored
 from tfdet.report.suspects import MOST_SHOWN
 from tfdet.runs.folder import REPORT, Run
@@ -49,8 +48,7 @@ def write_review(project: Project, folder: Folder, round: Round, today: Snapshot
     page = report.render(heading._replace(facts=facts | said), scores, Thresholds(run.threshold), history)
     write_text(run.path / REPORT, page)
 
-    seen = {result.image for result in results}
-    ranked = suspects(match([record for record in (*today.train, *today.val) if record.image in seen], results))
+    ranked = suspects_in((*today.train, *today.val), results)
     heading = heading._replace(title=f"{heading.title}: suspected mistakes")
     file = folder.suspects(round.number)
     write_text(file.with_suffix(".html"), report.render_suspects(heading, ranked, today.classes))
