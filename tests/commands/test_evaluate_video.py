@@ -170,6 +170,15 @@ def test_each_clip_runs_whole_and_results_follow_the_records(online, paint, tmp_
     assert [it.boxes[0].box[1] for it in results] == ([0, 0, 1, 0, 0] if online else [6, 5, 1, 6, 5])
 
 
+@pytest.mark.parametrize(("join", "expected"), [(False, [(1, 2), (0, 3), (2, 3)]), (True, [(1, 5), (2, 5), (4, 5)])])
+def test_the_stretches_of_a_video_can_run_as_one_clip(join, expected, tmp_path):
+    path = write_video(tmp_path / "b.mp4", 9)
+    early, late = Clip(path, range(2)), Clip(path, range(6, 9))
+    records = [Record(f"b/{at}", SIZE, (), path, "b", at, clip=clip) for clip, at in [(early, 1), (late, 6), (late, 8)]]
+    results = detect_records(Detector(Counter(), warns=False), records, join=join)
+    assert [it.boxes[0].box[:2] for it in results] == expected
+
+
 def test_an_image_model_is_spared_the_unlabelled_frames(backend, tmp_path):
     clip = Clip(write_video(tmp_path / "b.mp4", 9), range(2, 9))
     records = [Record(f"b/{frame}", SIZE, (), clip.path, "b", frame, clip=clip) for frame in (3, 7)]

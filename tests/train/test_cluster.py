@@ -14,7 +14,7 @@ import tfdet
 from tests.train.workers import together, words
 from tfdet import data, metrics
 from tfdet.config import load_recipe, parse_overrides, resolve
-from tfdet.core.records import Clip, Record
+from tfdet.core.records import Record
 from tfdet.evaluate.detect import detect_records
 from tfdet.runs import Run
 from tfdet.train.cluster import Cluster, place
@@ -50,8 +50,7 @@ def test_a_faulty_tf_config_is_refused(text, message):
 
 def test_workers_share_a_batch_and_the_validation_records_without_overlap():
     assert [list(Cluster(index, 3).share(7)) for index in range(3)] == [[0, 1], [2, 3], [4, 5, 6]]
-    clip = Clip(Path("clip"), range(3))
-    records = [Record(name, (9, 9), (), clip=clip if name.isdigit() else None) for name in "0a1b2cd"]
+    records = [Record(name, (9, 9), (), video="clip" if name.isdigit() else None) for name in "0a1b2cd"]
     shares = ["".join(record.image for record in share_of(records, index, 2)) for index in range(2)]
     assert shares == ["012d", "abc"]
     assert share_of(records[:1], 1, 2) == []

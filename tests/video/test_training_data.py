@@ -130,8 +130,8 @@ def test_validation_takes_stretches_from_all_over_every_clip(tmp_path):
         for number in clip.frames
     ]
     records.append(Record("still", (9, 9), ()))
-    kept = stretches(records, 75)
-    spans = [range(137, 162), range(437, 462), range(737, 762), range(8)]
+    kept = stretches(records, 32)
+    spans = [range(145, 155), range(445, 455), range(745, 755), range(8)]
     assert list(dict.fromkeys(record.clip.frames for record in kept[:-1])) == spans
     assert [record.frame for record in kept] == [*(number for span in spans for number in span), None]
     assert stretches(records, 908) == stretches(records, None) == tuple(records)

@@ -35,16 +35,19 @@ class Validator:
     def __init__(self, plan: Plan) -> None:
         self.model, self._records = build_model(plan.settings, plan.classes), plan.validated
         self._detector = Detector(make_inference(self.model), warns=False)
+        # A pool is meant to come from all over a video, and not from one short stretch.
+        self._joins = bool(plan.settings.supports.pool)
 
     def detect_alone(self, weights: Weights, source: object) -> list[Record]:
         set_weights(self.model, weights, source)
-        return detect_records(self._detector, self._records)
+        return detect_records(self._detector, self._records, join=self._joins)
 
     def detect(self, weights: Weights, cluster: Cluster, has_signal: Callable[[], bool]) -> list[Record]:
         """A result for each validation record, in their order."""
         set_weights(self.model, weights, "the trainer")
         found = {}
-        for result in iter_records(self._detector, share_of(self._records, cluster.index, cluster.size)):
+        share = share_of(self._records, cluster.index, cluster.size)
+        for result in iter_records(self._detector, share, join=self._joins):
             if has_signal():
                 break
             found[result.image] = result.size, [(box.label, box.box, box.score) for box in result.boxes or ()]
@@ -55,10 +58,10 @@ class Validator:
 
 
 def share_of(records: Sequence[Record], worker: int, workers: int) -> list[Record]:
-    """Each still and each whole clip goes to the worker with the fewest records so far."""
+    """Each still and each whole video goes to the worker with the fewest records so far."""
     groups: dict[object, list[Record]] = defaultdict(list)
     for record in records:
-        groups[record.clip or record.image].append(record)
+        groups[record.video or record.image].append(record)
     shares: list[list[Record]] = [[] for _ in range(workers)]
     for group in groups.values():
         min(shares, key=len).extend(group)

@@ -10,6 +10,8 @@ from tfdet.core.records import Record
 
 # Labelled frames. Fewer would leave a video model little to look at, and more would add little that is new.
 _STRETCH = (10, 25)
+# Of each video, if they can be that long.
+_STRETCHES = 4
 
 
 def by_video(records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -48,7 +50,7 @@ def stretches(records: Sequence[Record], most: int | None) -> tuple[Record, ...]
     total = sum(map(len, videos))
     if most is None or total <= most:
         return tuple(records)
-    length, kept = min(max(most // len(videos), _STRETCH[0]), _STRETCH[1]), dict[str, Record]()
+    length, kept = min(max(most // (_STRETCHES * len(videos)), _STRETCH[0]), _STRETCH[1]), dict[str, Record]()
     for frames in videos:
         numbers = sorted(record.frame or 0 for record in frames)
         count = max(int(most / total * len(numbers) / length + 0.5), 1)

@@ -9,6 +9,7 @@ from tfdet.config import Settings
 from tfdet.config.parts import SupportCounts
 from tfdet.models.appearance import appearance
 from tfdet.models.faster_rcnn import Parts
+from tfdet.models.necks import Maps
 from tfdet.models.roi_heads.box_head import Predictions
 from tfdet.models.structures import Batch, Found, Images, Losses, Regions
 from tfdet.models.video.aggregator import Aggregator, Rows
@@ -74,6 +75,9 @@ class RelationDetector(VideoDetector):
     def compute_losses(self, batch: Batch, training: bool = True) -> Losses:
         maps, levels = self.first_stage(batch.images, training)
         proposals = self.rpn.propose(levels, batch.images.sizes, self.train_top_k)
+        return self.rpn.compute_losses(levels, batch) | self.region_losses(maps, proposals, batch, training)
+
+    def region_losses(self, maps: Maps, proposals: Regions, batch: Batch, training: bool) -> Losses:
         best = Regions(*(part[:, : self.rows] for part in proposals))
         own = self.roi_heads.refine(maps.roi, best, batch.images.sizes)
         local, pool, memory = self._support_rows(batch, training)
@@ -86,8 +90,7 @@ class RelationDetector(VideoDetector):
             features = self.aggregator.train_features(both.cut(0, count), window, pool, memory)
             return self.roi_heads.stage.predictor(features, self.roi_heads.stage.probed(roi_maps, sampled.boxes))
 
-        roi_losses = self.roi_heads.compute_losses(maps.roi, proposals, batch, predict)
-        return self.rpn.compute_losses(levels, batch) | roi_losses
+        return self.roi_heads.compute_losses(maps.roi, proposals, batch, predict)
 
     def call_symbolically(self, pixels: keras.KerasTensor) -> None:
         super().call_symbolically(pixels)
