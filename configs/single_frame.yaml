@@ -5,7 +5,7 @@ augment: {zoom: 0.25, mosaic: 0.8, colour: 0.3, tint: 0.3}
 model:
   type: single_frame
   roi: {probe: false}
-  relation: {heads: 4, start: tracking, scenery: true}
+  relation: {heads: 4, start: tracking, stillness: true}
   flow: {width: 12, embedding: 32}
 train:
   validations: 2

@@ -126,8 +126,8 @@ class RelationSettings(Section):
     """RDN: add the advanced stage. Without it the model is RDN-base."""
     final_global: bool = False
     """MEGA: attend to the global pool once more at the end, as the ResNet-101 form does."""
-    scenery: bool = False
-    """MEGA: learn how much it says against each class that a region looks the same in the pool's frames."""
+    stillness: bool = False
+    """MEGA: learn what it says of each class that a region looks the same in the frames of the window and pool."""
     start: Literal["random", "tracking", "identity"] = "random"
     """The papers' random weights; attention to regions that look alike and lie close; or that, adding nothing yet."""
 

@@ -12,7 +12,7 @@ from tfdet.config import as_layer, resolve
 from tfdet.models.build import build_model
 from tfdet.models.faster_rcnn import FasterRCNN
 from tfdet.models.roi_heads.box_head import BoxPredictor
-from tfdet.models.video.scenery import Scenery
+from tfdet.models.video.stillness import Pace, Scenery
 from tfdet.models.weights import get_weights, set_weights, walk
 
 
@@ -20,7 +20,7 @@ def subset_of(whole: FasterRCNN, class_ids: Sequence[int]) -> FasterRCNN:
     columns = 1 + len(whole.classes) + whole.settings.model.unused_classes
     order = list(dict.fromkeys([0, *(index + 1 for index in class_ids), *range(columns)]))
     weights = get_weights(whole)
-    for prefix in (prefix for prefix, layer in walk(whole) if isinstance(layer, BoxPredictor | Scenery)):
+    for prefix in (prefix for prefix, layer in walk(whole) if isinstance(layer, BoxPredictor | Scenery | Pace)):
         for part in ("kernel", "bias"):
             for name in weights.keys() & {f"{prefix}classes/{part}", f"{prefix}probe/{part}"}:
                 weights[name] = weights[name][..., order]

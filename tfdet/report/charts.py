@@ -14,7 +14,7 @@ from tfdet.metrics.voc import Curve
 
 History = Sequence[Mapping[str, float | None]]
 
-_LOSS_TERMS = ("rpn_class", "rpn_box", "roi_class", "roi_box", "scenery")
+_LOSS_TERMS = ("rpn_class", "rpn_box", "roi_class", "roi_box", "stillness")
 _MOST_POINTS = 400
 _FRACTIONS = (-0.02, 1.02)
 

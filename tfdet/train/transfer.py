@@ -23,7 +23,7 @@ def transfer(
     kept = [name for name in classes if name in old_classes]
     to = np.array([0, *(classes.index(name) + 1 for name in kept)])
     origin = np.array([0, *(old_classes.index(name) + 1 for name in kept)])
-    columns = dict.fromkeys(("predictor/classes", "predictor/probe", "scenery/classes"), (to, origin))
+    columns = dict.fromkeys(("predictor/classes", "predictor/probe", "scenery/classes", "pace/classes"), (to, origin))
     columns["predictor/deltas"] = delta_columns(to), delta_columns(origin)
     weights, anew = {}, set()
     for name, values in fresh.items():

@@ -8,7 +8,7 @@ from tfdet.models.layers import Dense
 from tfdet.models.video.aggregator import Aggregator, Rows
 from tfdet.models.video.attention import Attention
 from tfdet.models.video.relation import RelationDetector, support_rows
-from tfdet.models.video.scenery import SceneryDetector
+from tfdet.models.video.stillness import StillnessDetector
 
 Memory = tuple[Rows, ...]
 """For each of the three stages, rows [B, F, S] of earlier frames, oldest first. Without a memory it is empty."""
@@ -103,4 +103,4 @@ def build(parts: Parts) -> RelationDetector:
         tracking=relation.start != "random",
         silent=relation.start == "identity",
     )
-    return (SceneryDetector if relation.scenery else RelationDetector).around(head, parts)
+    return (StillnessDetector if relation.stillness else RelationDetector).around(head, parts)

@@ -1,4 +1,4 @@
-"""What stays the same all over a clip counts against a class, as far as training showed that it should."""
+"""What stays the same in other frames counts for or against a class, as far as training showed that it should."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from tfdet.config import load_recipe, resolve
 from tfdet.models.build import build_model
 from tfdet.models.structures import IGNORE_REGION, PADDING, Batch, Images, Objects, Regions
 from tfdet.models.video.clips import ClipRunner
-from tfdet.models.video.scenery import Scenery
+from tfdet.models.video.stillness import Pace, Scenery
 from tfdet.models.weights import get_weights, initialise
 from tfdet.ops.stillness import stillness, thumbnails
 from tfdet.train.transfer import transfer
@@ -26,6 +26,18 @@ def scene(frames):
     return clip.astype(np.float32)
 
 
+def fit(part, loss):
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            value = loss()
+        for weight, gradient in zip(part.weights, tape.gradient(value, part.weights), strict=True):
+            weight.assign_sub(0.003 * gradient)
+
+    for _ in range(100):
+        step()
+
+
 def test_stillness_is_of_detail_whatever_the_light():
     key, other = scene(2)
     found = stillness(
@@ -34,25 +46,26 @@ def test_stillness_is_of_detail_whatever_the_light():
     np.testing.assert_allclose(found[0, :, 0], [0, 1, 0], atol=0.05)
 
 
-def test_it_learns_for_each_class_what_stillness_says():
+def test_stillness_rules_out_only_the_classes_that_move():
     scenery, (key, other) = Scenery(3), scene(2)
     objects = Objects(tf.constant([[MOVER, SITTER, SKY, POST]]), tf.constant([[0, 1, IGNORE_REGION, PADDING]]))
     batch, pool = Batch(Images(key[None], [[64, 64]]), objects, [[0, 0]]), thumbnails(other[None, None])
     proposals = Regions(tf.constant([[MOVER, POST, SKY]]), tf.ones([1, 3], tf.bool))
-
-    @tf.function(autograph=False)
-    def step():
-        with tf.GradientTape() as tape:
-            loss = scenery.compute_loss(batch, pool, proposals)
-        for weight, gradient in zip(scenery.weights, tape.gradient(loss, scenery.weights), strict=True):
-            weight.assign_sub(0.003 * gradient)
-
-    for _ in range(100):
-        step()
+    fit(scenery, lambda: scenery.compute_loss(batch, pool, proposals))
     own = thumbnails(key[None])
     moving, still = scenery(own, own[:, None], pool, tf.constant([[MOVER, POST]]))[0].numpy()
     assert moving[1] > 2 and still[1] < -2
     assert still[2] == pytest.approx(0, abs=0.1) and still[0] == 0
+
+
+def test_pace_says_how_much_likelier_each_class_has_become():
+    pace, (key, other) = Pace(3), scene(2)
+    objects = Objects(tf.constant([[MOVER] * 3 + [SITTER] * 3]), tf.constant([[0, 0, 0, 1, IGNORE_REGION, PADDING]]))
+    batch, window = Batch(Images(key[None], [[64, 64]]), objects, [[0, 0]]), thumbnails(other[None, None])
+    fit(pace, lambda: pace.compute_loss(batch, window))
+    own, boxes = thumbnails(key[None]), tf.constant([[MOVER, POST]])
+    np.testing.assert_allclose(np.exp(pace(own, window, boxes)[0]), [[1, 4 / 3, 0], [1, 0, 4]], atol=0.05)
+    assert not pace(own, own[:, None], boxes).numpy().any()
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +75,7 @@ def wary():
     model = build_model(resolve(*load_recipe("mega"), SMALL, changes), "ab")
     initialise(model, 0)
     model.scenery.classes.kernel.assign([[0, -10.0, 0]])
+    model.pace.classes.bias.assign([0, 0.5, 0.25])
     return model
 
 
@@ -83,6 +97,7 @@ def test_scenery_is_dropped_but_only_given_frames_beyond_the_window(wary):
 
 
 def test_what_was_learnt_follows_its_class(wary):
-    assert wary.with_classes([1]).scenery.classes.kernel.numpy().tolist() == [[0, 0, -10]]
     weights = get_weights(wary)
-    assert transfer(weights, "ab", weights, "ba", "run")["scenery/classes/kernel"].tolist() == [[0, 0, -10]]
+    for moved in (get_weights(wary.with_classes([1])), transfer(weights, "ab", weights, "ba", "run")):
+        assert moved["scenery/classes/kernel"].tolist() == [[0, 0, -10]]
+        assert moved["pace/classes/bias"].tolist() == [0, 0.25, 0.5]

@@ -1,7 +1,7 @@
-"""Telling objects from scenery: what looks just the same in frames from all over a clip is probably part of the place.
+"""What it says of a region that other frames show just the same there.
 
-A detector knows the lamp posts of its training clips by heart, and is fooled by new ones. So how much stillness says
-against each class is learnt apart from its scores, and the two are combined as independent evidence.
+A detector knows its training clips by heart, so it finds no use for this, and is then fooled by new ones. So what
+stillness says of each class is learnt apart from the detector's scores, and they are combined as independent evidence.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from tfdet.models.video.aggregator import Aggregator
 from tfdet.models.video.nests import Encoded, Nest
 from tfdet.models.video.relation import RelationDetector
 from tfdet.ops.boxes import area, intersection
+from tfdet.ops.rows import with_batch
 from tfdet.ops.stillness import stillness, thumbnails
 
 # The weights must reach several units within a short run.
@@ -24,6 +25,8 @@ _GAIN = 20.0
 
 
 class Scenery(Part):
+    """What is the same all over a clip is probably part of the place."""
+
     def __init__(self, columns: int) -> None:
         super().__init__("scenery")
         self.classes = Dense("classes", 1, columns, spread=0).in_float32()
@@ -33,9 +36,8 @@ class Scenery(Part):
 
         A frame of the window is too near in time to say anything. So a still, or a stream's start, gives zeros.
         """
-        is_far = ~tf.reduce_any(tf.reduce_all(tf.equal(pool[:, :, None], window[:, None]), axis=[3, 4]), axis=2)
         logits = _GAIN * self.classes(stillness(key, pool, boxes)[..., None])
-        return tf.reduce_mean((logits - logits[..., :1]) * tf.cast(is_far, tf.float32)[:, None, :, None], axis=2)
+        return tf.reduce_mean((logits - logits[..., :1]) * _not_among(pool, window), axis=2)
 
     def compute_loss(self, batch: Batch, pool: tf.Tensor, proposals: Regions) -> tf.Tensor:
         """Each object is told from its image's proposals that touch none. The two weigh alike: no prior is learnt."""
@@ -51,34 +53,71 @@ class Scenery(Part):
         return tf.reduce_mean(_mean(tf.reduce_sum(losses * own_class, axis=2), counted))
 
 
-class SceneryDetector(RelationDetector):
+class Pace(Part):
+    """How soon an object leaves its place says which class it is: a far airplane creeps, and a bird darts."""
+
+    def __init__(self, columns: int) -> None:
+        super().__init__("pace")
+        # Its bias alone is how common each class is.
+        self.classes = Dense("classes", 2, columns, spread=0).in_float32()
+
+    def call(self, key: tf.Tensor, window: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+        """Thumbnails [B, h, w] and [B, W, h, w], boxes [B, R, 4] -> log-odds [B, R, C + 1]. A still gives zeros."""
+        given, prior = self._log_shares(key, window, boxes)
+        return tf.pad(given - prior, [(0, 0), (0, 0), (1, 0)])
+
+    def compute_loss(self, batch: Batch, window: tf.Tensor) -> tf.Tensor:
+        boxes, class_ids = batch.objects
+        given, prior = self._log_shares(thumbnails(batch.images.pixels), window, boxes)
+        losses = -tf.reduce_sum((given + prior) * tf.one_hot(class_ids, given.shape[-1]), axis=2)
+        return tf.reduce_mean(_mean(losses, tf.cast(class_ids >= 0, tf.float32)))
+
+    def _log_shares(self, key: tf.Tensor, window: tf.Tensor, boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each class's, [B, R, C], with the window's word and without."""
+        still = stillness(key, window, boxes)
+        signs = tf.stack([2 * still - 1, tf.ones_like(still)], axis=3) * _not_among(window, key[:, None])
+        given, prior = (tf.nn.log_softmax(_GAIN * self.classes(each)[..., 1:]) for each in (signs, 0 * signs))
+        return tf.reduce_mean(given, axis=2), tf.reduce_mean(prior, axis=2)
+
+
+class StillnessDetector(RelationDetector):
     """A frame supports others with its thumbnail too."""
 
     def __init__(self, parts: Parts, aggregator: Aggregator, **options: Any) -> None:
         super().__init__(parts, aggregator, **options)
-        self.scenery = Scenery(parts.roi_heads.stage.predictor.columns)
+        columns = parts.roi_heads.stage.predictor.columns
+        self.scenery, self.pace = Scenery(columns), Pace(columns)
 
     def encode(self, frame: Images) -> Encoded:
         (key, rows), thumbnail = super().encode(frame), thumbnails(frame.pixels)[0]
         return Encoded(key, (rows, thumbnail))
 
     def step(self, state: Nest, key: Encoded, window: Nest, pool: Nest) -> tuple[Found, Nest]:
-        if self.pool:
-            odds = self.scenery(key.support[1][None], window[1][None], pool[1][None], key.key[0].boxes[None])
-            key = key._replace(key=(*key.key, odds[0]))  # They are added to the logits, as a probe's are.
+        own, near, far, boxes = with_batch((key.support[1], window[1], pool[1], key.key[0].boxes))
+        odds = self.pace(own, near, boxes) + (self.scenery(own, near, far, boxes) if self.pool else 0)
+        key = key._replace(key=(*key.key, odds[0]))  # They are added to the logits, as a probe's are.
         return super().step(state, key, window[0], pool[0])
 
     def region_losses(self, maps: Maps, proposals: Regions, batch: Batch, training: bool) -> Losses:
         losses, (local, _, pool) = super().region_losses(maps, proposals, batch, training), self.supports
+        frames = thumbnails(tf.convert_to_tensor(batch.supports)[:, : local + pool])
+        losses["stillness"] = self.pace.compute_loss(batch, frames[:, :local])
         if pool:
-            frames = tf.convert_to_tensor(batch.supports)[:, local : local + pool]
-            losses["scenery"] = self.scenery.compute_loss(batch, thumbnails(frames), proposals)
+            losses["stillness"] += self.scenery.compute_loss(batch, frames[:, local:], proposals)
         return losses
 
     def call_symbolically(self, pixels: keras.KerasTensor) -> None:
         super().call_symbolically(pixels)
         key, others = (keras.KerasTensor((*shape, None, None), "uint8") for shape in ((1,), (1, 1)))
-        self.scenery(key, others, others, keras.KerasTensor((1, self.detect_top_k.post_nms_top_k, 4)))
+        boxes = keras.KerasTensor((1, self.detect_top_k.post_nms_top_k, 4))
+        self.scenery(key, others, others, boxes)
+        self.pace(key, others, boxes)
+
+
+def _not_among(frames: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    """Thumbnails [B, F, h, w] and [B, G, h, w] -> [B, 1, F, 1]: 0 for a frame that is one of the others, or else 1."""
+    is_among = tf.reduce_any(tf.reduce_all(tf.equal(frames[:, :, None], others[:, None]), axis=[3, 4]), axis=2)
+    return tf.cast(~is_among, tf.float32)[:, None, :, None]
 
 
 def _mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
