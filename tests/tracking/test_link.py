@@ -159,6 +159,12 @@ def test_the_track_restores_a_hidden_class(hidden, right):
         assert found.above(0.2).labels == found.above(0.7).labels == ("cat",)
 
 
+def test_a_high_threshold_keeps_a_track_that_often_reaches_it_but_only_as_one_class():
+    kinds = [("cat", 50, 0.99)], [("cat", 50, 0.98)], [("dog", 50, 0.98)], [("dog", 50, 0.7), ("cat", 50, 0.2)]
+    for found in link([frame(*rows) for rows in kinds * 5], 0.95):
+        assert tracked(found) == {1: ("cat", 50)} and found.above(0.5).labels == ("cat",)
+
+
 def test_a_gap_is_filled_on_the_straight_line():
     found = list(link(frame() if t in (5, 6) else frame(("cat", 4 * t, 0.9)) for t in range(12)))
     assert [tracked(it) for it in found] == [{1: ("cat", 4 * t)} for t in range(12)]

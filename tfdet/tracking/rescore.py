@@ -9,6 +9,7 @@ from tfdet.metrics.overlap import Floats
 
 _SHORTEST = 5  # a shorter track counts as unseen in the rest of this many frames
 _CLARITY = 2  # a frame's vote is weighted by this power of its best score
+_ENOUGH = 1 / 3  # a track has the score that it reaches in this share of its frames
 _STEADYING = 0.5  # the weight of the midpoint of a box's two neighbours
 
 
@@ -27,14 +28,17 @@ class Sightings(NamedTuple):
 
 
 def shared_scores(track: Sightings, length: int) -> Floats:
-    """[C]: its presence times each class's share. It is from a window of `length` frames.
+    """[C], from a window of `length` frames. The other classes follow the winner's by their votes.
 
-    Its median is one of the detector's own scores, so the detector's threshold suits it.
+    The winner's is one of the detector's own scores for it, so the detector's threshold suits it, however high.
     """
     span = max(track.frames[-1] + 1 - track.frames[0], min(_SHORTEST, length))
-    presence = np.pad(np.minimum(track.scores.sum(axis=1), 1), (0, span - len(track.frames)))
     votes = track.scores.max(axis=1) ** _CLARITY @ track.scores
-    return max(np.median(presence), presence.mean()) * votes / votes.sum()
+    own = np.pad(track.scores[:, votes.argmax()], (0, span - len(track.frames)))
+    best = max(np.quantile(own, 1 - _ENOUGH), own.mean())
+    scores = np.minimum(best * votes / votes.max(), 1 - best)
+    scores[votes.argmax()] = best
+    return scores
 
 
 def path(track: Sightings) -> tuple[NDArray[np.int64], Floats]:

@@ -37,7 +37,7 @@ class Scenery(Part):
         A frame of the window is too near in time to say anything. So a still, or a stream's start, gives zeros.
         """
         logits = _GAIN * self.classes(stillness(key, pool, boxes)[..., None])
-        return tf.reduce_mean((logits - logits[..., :1]) * _not_among(pool, window), axis=2)
+        return _together(logits - logits[..., :1], pool, window)
 
     def compute_loss(self, batch: Batch, pool: tf.Tensor, proposals: Regions) -> tf.Tensor:
         """Each object is told from its image's proposals that touch none. The two weigh alike: no prior is learnt."""
@@ -75,9 +75,9 @@ class Pace(Part):
     def _log_shares(self, key: tf.Tensor, window: tf.Tensor, boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each class's, [B, R, C], with the window's word and without."""
         still = stillness(key, window, boxes)
-        signs = tf.stack([2 * still - 1, tf.ones_like(still)], axis=3) * _not_among(window, key[:, None])
+        signs = _together(tf.stack([2 * still - 1, tf.ones_like(still)], axis=3), window, key[:, None])
         given, prior = (tf.nn.log_softmax(_GAIN * self.classes(each)[..., 1:]) for each in (signs, 0 * signs))
-        return tf.reduce_mean(given, axis=2), tf.reduce_mean(prior, axis=2)
+        return given, prior
 
 
 class StillnessDetector(RelationDetector):
@@ -114,10 +114,14 @@ class StillnessDetector(RelationDetector):
         self.pace(key, others, boxes)
 
 
-def _not_among(frames: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
-    """Thumbnails [B, F, h, w] and [B, G, h, w] -> [B, 1, F, 1]: 0 for a frame that is one of the others, or else 1."""
-    is_among = tf.reduce_any(tf.reduce_all(tf.equal(frames[:, :, None], others[:, None]), axis=[3, 4]), axis=2)
-    return tf.cast(~is_among, tf.float32)[:, None, :, None]
+def _together(evidence: tf.Tensor, frames: tf.Tensor, excluded: tf.Tensor) -> tf.Tensor:
+    """[B, R, F, K] -> [B, R, K], from those of the thumbnails [B, F, h, w] that are not among `excluded`.
+
+    Frames of one clip are far from independent, so n of them count as the square root of n.
+    """
+    is_excluded = tf.reduce_any(tf.reduce_all(tf.equal(frames[:, :, None], excluded[:, None]), axis=[3, 4]), axis=2)
+    counts = tf.cast(~is_excluded, tf.float32)[:, None, :, None]
+    return tf.reduce_sum(evidence * tf.math.l2_normalize(counts, axis=2), axis=2)
 
 
 def _mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
