@@ -50,14 +50,18 @@ def trained(folder, source, seed):
 
 def contenders(single, mega):
     """By name. MEGA's base is the single frame's, so with MEGA's starting weights it finds just what that does."""
+    from tfdet.models.build import build_model
     from tfdet.models.weights import get_weights, initialise, set_weights
 
     alone = mega.inference({key: value for change in LEFT_OUT.values() for key, value in change.items()})
-    initialise(alone.model, 0)
-    start = transfer(single.weights(), single.classes, get_weights(alone.model), single.classes, single.path)
+    initialise(new := build_model(alone.model.settings, single.classes), 0)
+    start = transfer(single.weights(), single.classes, get_weights(new), single.classes, single.path)
     set_weights(alone.model, start, single.path)
     alone.model.threshold = single.threshold
     others = {f"MEGA without {name}": mega.inference(change) for name, change in LEFT_OUT.items()}
+    others["MEGA without stillness"] = attending = mega.inference()
+    for weight in (*attending.model.scenery.weights, *attending.model.pace.weights):
+        weight.assign(0 * weight)
     return {"single frame": alone, "MEGA": mega.inference(), **others}
 
 

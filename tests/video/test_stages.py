@@ -50,6 +50,12 @@ def test_which_runs_have_two_stages(tiny_clips, tmp_path, recipe, changes, has_t
     assert (train.rival == "single_frame") == train.frozen_base == has_two
 
 
+@pytest.mark.parametrize(("changes", "rate"), [({}, 0.0003), ({"train.learning_rate": 0.02}, 0.02)])
+def test_attention_learns_slowly_unless_a_rate_is_given(tiny_clips, tmp_path, changes, rate):
+    plan = make_plan(Request([tiny_clips], tmp_path, "mega", SMALL | changes))
+    assert plan.settings.train.learning_rate == pytest.approx(rate)
+
+
 def test_an_image_model_has_no_single_frame_to_start_from():
     with pytest.raises(tfdet.Error, match="is for video models"):
         resolve({"train.rival": "single_frame"})

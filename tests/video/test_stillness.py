@@ -32,7 +32,7 @@ def fit(part, loss):
         with tf.GradientTape() as tape:
             value = loss()
         for weight, gradient in zip(part.weights, tape.gradient(value, part.weights), strict=True):
-            weight.assign_sub(0.003 * gradient)
+            weight.assign_sub(1e-4 * gradient)
 
     for _ in range(100):
         step()

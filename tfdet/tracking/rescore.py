@@ -9,7 +9,7 @@ from tfdet.metrics.overlap import Floats
 
 _SHORTEST = 5  # a shorter track counts as unseen in the rest of this many frames
 _CLARITY = 2  # a frame's vote is weighted by this power of its best score
-_ENOUGH = 1 / 3  # a track has the score that it reaches in this share of its frames
+_ENOUGH = 0.4  # a track has the score that it reaches in this share of its frames
 _STEADYING = 0.5  # the weight of the midpoint of a box's two neighbours
 
 

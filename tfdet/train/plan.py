@@ -49,6 +49,8 @@ _FIXED_ON_RESUMING = (
     "data.val_split",
 )
 _SECOND_STAGE = {"train.frozen_base": True, "train.validations": 1, "model.relation.start": "identity"}
+# At the full rate, attention over regions does a little harm in new scenery.
+_SECOND_RATE = 0.3
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,8 @@ def _stages(suggested: Layer, asked: Layer, can_differ: bool) -> Layer:
         return {}
     if "train.rival" not in asked and ("train.steps" in asked or not can_differ or wanted.model.type not in DETECTORS):
         return {"train.rival": None}
-    return _SECOND_STAGE
+    slower = {"train.learning_rate": _SECOND_RATE * resolve(suggested).train.learning_rate}
+    return _SECOND_STAGE | (slower if wanted.model.temporal.aggregates_regions else {})
 
 
 def _start(

@@ -21,7 +21,9 @@ from tfdet.ops.rows import with_batch
 from tfdet.ops.stillness import stillness, thumbnails
 
 # The weights must reach several units within a short run.
-_GAIN = 20.0
+_GAIN = 100.0
+# Adam ignores this. It keeps the gain from unsettling SGD, or from using up the limit on the gradients' norm.
+_LOSS_WEIGHT = 0.001
 
 
 class Scenery(Part):
@@ -101,10 +103,9 @@ class StillnessDetector(RelationDetector):
     def region_losses(self, maps: Maps, proposals: Regions, batch: Batch, training: bool) -> Losses:
         losses, (local, _, pool) = super().region_losses(maps, proposals, batch, training), self.supports
         frames = thumbnails(tf.convert_to_tensor(batch.supports)[:, : local + pool])
-        losses["stillness"] = self.pace.compute_loss(batch, frames[:, :local])
-        if pool:
-            losses["stillness"] += self.scenery.compute_loss(batch, frames[:, local:], proposals)
-        return losses
+        loss = self.pace.compute_loss(batch, frames[:, :local])
+        loss += self.scenery.compute_loss(batch, frames[:, local:], proposals) if pool else 0
+        return losses | {"stillness": _LOSS_WEIGHT * loss}
 
     def call_symbolically(self, pixels: keras.KerasTensor) -> None:
         super().call_symbolically(pixels)
