@@ -149,7 +149,7 @@ class TestCascade(Checks):
 
 
 class TestCascadeUnderMEGA(Checks):
-    kind, changes = "mega", {"model.roi.type": "cascade"}
+    kind, changes = "mega", {"model.roi.type": "cascade", "model.relation.stillness": False}
 
 
 class TestDFF(Checks):
