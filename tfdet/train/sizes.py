@@ -87,7 +87,7 @@ def crops(settings: Settings, records: Sequence[Record], given: Layer) -> Layer:
 
 
 def video_crops(settings: Settings, records: Sequence[Record]) -> Layer:
-    """Most of a frame with small objects is the scenery of the frame before, which is better not learnt by heart."""
+    """Most of a frame with small objects is the scenery of the frame before, so crops make for quicker steps."""
     large = np.quantile(input_sides(settings, records)[1].max(axis=1), 0.95)
     side = max(round_up(large / LARGE_IN_TILE, 32), _SHORT_SIDES[0])
     whole = np.mean([frame_pixels(settings, record) for record in records])
