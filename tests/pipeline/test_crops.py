@@ -63,15 +63,6 @@ def test_an_object_larger_than_a_crop_is_shown_whole_on_a_coarser_level_where_sm
     assert all(0 not in class_ids[1:] for _, class_ids in whole)
 
 
-def test_frames_are_cut_to_a_side_at_the_scale_of_the_whole_picture(tmp_path):
-    whole = {"input.tile": 0, "input.min_size": 300, "input.max_size": 400, "augment.crop": 64}
-    shown = []
-    for pixels, boxes, class_ids in frames(record(tmp_path, (800, 600), (700, 500, 720, 516)), whole):
-        assert pixels.shape == (64, 64, 3)
-        shown += (boxes[:, 2:] - boxes[:, :2])[class_ids == 0].tolist()
-    assert 30 < len(shown) < 54 and shown.count([10, 8]) > 30
-
-
 def test_a_tint_changes_a_greys_hue_and_not_its_brightness():
     grey, settings = tf.fill([2, 2, 3], 100.0), AugmentSettings(tint=0.3)
     colours = np.array([augment(grey, tf.zeros([0, 4]), [seed, 0], settings)[0][0, 0] for seed in range(20)])

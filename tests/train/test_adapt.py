@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -168,7 +170,16 @@ def test_the_backbone_is_frozen_for_very_few_labels_unless_it_is_given_a_rate():
     assert [settings.train.frozen_stages for settings in cases] == [5, 2, 2, 0]
 
 
-@pytest.mark.parametrize(("side", "min_size", "crop"), [(20, 512, 256), (10, 736, 256), (200, 256, 0)])
-def test_frames_are_enlarged_only_if_need_be_and_cropped_around_small_objects(side, min_size, crop):
-    settings = adapted(records((640, 512), (side, side)), model__type="single_frame")
-    assert (settings.input.min_size, settings.augment.crop, settings.input.tile) == (min_size, crop, 0)
+@pytest.mark.parametrize(("side", "min_size", "frozen"), [(20, 512, 5), (10, 736, 5), (200, 256, 2)])
+def test_frames_are_enlarged_only_if_need_be_and_scenery_freezes_the_backbone(side, min_size, frozen):
+    data = records((640, 512), (side, side))
+    settings = adapted(data, model__type="single_frame")
+    assert (settings.input.min_size, settings.train.frozen_stages, settings.input.tile) == (min_size, frozen, 0)
+    assert adapted(data, model__type="single_frame", train__backbone_rate=0.1).train.frozen_stages == 2
+    assert adapted(data).train.frozen_stages == 2
+
+
+@pytest.mark.parametrize(("frozen_base", "steps"), [(False, 6000), (True, 900)])
+def test_long_clips_get_three_epochs_of_every_fourth_frame_and_a_second_stage_a_share_of_them(frozen_base, steps):
+    frames = [replace(records((640, 512), (20, 20), count=1)[0], video="clip", frame=at) for at in range(15_997)]
+    assert adapted(frames, model__type="mega", train__frozen_base=frozen_base).train.steps == steps

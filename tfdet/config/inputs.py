@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from tfdet.config.section import Count, Fraction, Number, Positive, Section
+from tfdet.config.section import Count, Fraction, Positive, Section
 from tfdet.core.geometry import resize_factor
 from tfdet.core.pixel_limits import GRAPH_PIXELS, USUAL_PIXELS
 
@@ -82,8 +82,6 @@ class AugmentSettings(Section):
     """Enlarge or shrink each picture within its frame, by up to one plus this factor, and shift and stretch it."""
     mosaic: Fraction = 0.0
     """The share of frames that are made of parts of four pictures, each part around an object."""
-    crop: Number = 0
-    """Cut training frames to this side, in input pixels, mostly around an object. Detection sees whole pictures."""
     colour: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Vary brightness, contrast and saturation by up to this fraction; 0 is off."""
     tint: Annotated[float, Field(ge=0, lt=1)] = 0.0

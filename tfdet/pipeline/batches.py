@@ -48,7 +48,7 @@ class TrainingBatches:
         self._plan = plan_batches(sizes, settings.train.batch_size, settings.train.steps, settings.seed)
         self._supports = sum(settings.supports)
         self._unpacked: dict[Path, dict[int, Path]] = {}
-        composes = settings.augment.zoom or settings.augment.mosaic or settings.augment.crop or settings.input.crop_side
+        composes = settings.augment.zoom or settings.augment.mosaic or settings.input.crop_side
         self._composer = Composer(records, classes, settings) if composes else None
 
     def records_at(self, step: int) -> list[Record]:
@@ -96,7 +96,6 @@ class TrainingBatches:
         if settings.input.crop_side:
             original_size = tf.minimum(original_size, settings.input.crop_side)
         size = size_for(original_size, settings.input, jitter(tf.stack([settings.seed, step]), settings.augment.scale))
-        size = tf.minimum(size, settings.augment.crop) if settings.augment.crop else size
         # A frame that is composed may have any size. With few sizes and no padding, a step is a quarter shorter.
         return size if self._composer is None else tf.maximum((size + _FRAME_STEP // 2) // _FRAME_STEP, 1) * _FRAME_STEP
 

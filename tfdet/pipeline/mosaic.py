@@ -53,8 +53,7 @@ class Composer:
         zoom = self._settings.augment.zoom
         for source, cell in zip(sources, random.permutation(cells(frame, len(sources), random)), strict=True):
             focus, scale = self._focus(source, random), self._settings.input.factor(source.size)
-            is_cropped = self._settings.input.crop_side or self._settings.augment.crop
-            if is_cropped and focus is not None and random.random() < _ANYWHERE:
+            if self._settings.input.crop_side and focus is not None and random.random() < _ANYWHERE:
                 focus = None  # to teach the background
             if self._settings.input.crop_side and focus is not None:
                 source, scale = self._on_a_level(source, focus, scale, random)

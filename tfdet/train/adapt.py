@@ -34,6 +34,7 @@ _AMPLE_OBJECTS, _BACKBONE_RATE = 500, 0.3
 _ADAMW_BACKBONE_RATE = 0.2
 # If the median class has fewer, it does not learn at all.
 _FEW_OBJECTS = 30
+_MOSAIC_IN_SCENERY = 0.4
 _STEPS = (200, 90_000)
 _HEAD_SHOWINGS, _MOST_MIRRORED = 90, 150
 _PATIENCE = 3
@@ -59,15 +60,14 @@ def adapt(
     if given.get("input.tile") == "auto":
         del given["input.tile"]
         chosen["input.tile"], may_crop = 0, True
-    tiles = partial(sizes.crops, given=given) if may_crop else _nothing
-    crops = sizes.video_crops if resolve(given).model.is_video else tiles
+    crops = partial(sizes.crops, given=given) if may_crop and not resolve(given).model.is_video else _nothing
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
     # A rate that is given is meant for a backbone that learns.
-    freezing = _nothing if "train.backbone_rate" in given else _freezing
+    freezing = () if "train.backbone_rate" in given else (_freezing, _scenery)
     schedule = partial(_schedule, fast=fast)
     sizing = sizes.short_side, sizes.long_side, crops
-    for_rcnn = (*sizing, levels, _anchors, _counts, freezing, schedule, _backbone_rate)
+    for_rcnn = (*sizing, levels, _anchors, _counts, *freezing, schedule, _backbone_rate)
     validations = partial(_validations, validated=validated)
     for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), validations, _patience):
         chosen |= {key: value for key, value in choose(resolve(chosen, given), records).items() if key not in given}
@@ -173,8 +173,14 @@ def _freezing(settings: Settings, records: Sequence[Record]) -> Layer:
     return {"train.frozen_stages": 5} if settings.model.has_probe and np.median(counts) < _FEW_OBJECTS else {}
 
 
+def _scenery(settings: Settings, records: Sequence[Record]) -> Layer:
+    """A few clips have little scenery to teach as background. Mosaics hide most of it, and a backbone memorises it."""
+    is_risky = settings.model.is_video and sizes.is_mostly_scenery(settings, records)
+    return {"train.frozen_stages": 5, "augment.mosaic": _MOSAIC_IN_SCENERY} if is_risky else {}
+
+
 def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Layer:
-    pixels, parts = _mean_pixels(settings, records), partial(sizes.crops_in, settings)
+    pixels, parts = sizes.mean_pixels(settings, records), partial(sizes.crops_in, settings)
     images, with_objects = _worth(records, parts), _worth([record for record in records if record.boxes], parts)
     # Larger inputs cost more and get fewer showings, though not in proportion.
     showings = _SHOWINGS * math.sqrt(with_objects * min(_REFERENCE_PIXELS / pixels, 1.5))
@@ -183,15 +189,10 @@ def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Laye
     affordable *= (1 - _VALIDATING * bool(settings.input.crop_side)) / (1 + sum(settings.supports) / 2)
     extra = _MOST_EXTRA_IN_VIDEO if settings.model.is_video else _MOST_EXTRA
     showings = float(np.clip(affordable, showings, extra * showings))
-    showings *= _ON_A_FROZEN_BASE if settings.train.frozen_base else 1
     showings *= 4 if settings.model.backbone.weights is None and settings.model.backbone.norm == "group" else 1
-    showings = showings if settings.model.is_video else max(showings, 3 * images)
+    showings = max(showings, 3 * images) * (_ON_A_FROZEN_BASE if settings.train.frozen_base else 1)
     steps = settings.train.effort * showings / settings.train.batch_size
     return {"train.steps": round_up(float(np.clip(steps, *_STEPS)), 50)}
-
-
-def _mean_pixels(settings: Settings, records: Sequence[Record]) -> float:
-    return float(np.mean([sizes.frame_pixels(settings, record) for record in records]))
 
 
 def _validations(settings: Settings, records: Sequence[Record], validated: Sequence[Record]) -> Layer:

@@ -125,7 +125,9 @@ def new_plan(request: Request, read: Plan) -> Plan:
     validated = stretches(splits.val, resolve(given).train.validated_frames)
     if len(validated) < len(splits.val):
         say(f"Validating on {len(validated):,} of the {len(splits.val):,} frames. `tfdet evaluate` scores them all.")
-    chosen = adapt(given, splits.train, _is_fast(given), validated) if resolve(given).adapt else {}
+    # The data may overrule a small default's share of mosaics.
+    fixed = {key: value for key, value in given.items() if key != "augment.mosaic" or key in asked}
+    chosen = adapt(fixed, splits.train, _is_fast(given), validated) if resolve(given).adapt else {}
     if chosen:
         words = (f"{key}={str(value).replace(' ', '')}" for key, value in chosen.items())
         say(f"Chosen to suit the data: {' '.join(words)}")

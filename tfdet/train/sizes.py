@@ -86,19 +86,18 @@ def crops(settings: Settings, records: Sequence[Record], given: Layer) -> Layer:
     return {"input.tile": max(round(side / factor), LEAST_TILE), "input.min_size": side, "input.max_size": side}
 
 
-def video_crops(settings: Settings, records: Sequence[Record]) -> Layer:
-    """Most of a frame with small objects is the scenery of the frame before, so crops make for quicker steps."""
+def is_mostly_scenery(settings: Settings, records: Sequence[Record]) -> bool:
+    """Whether the frames are much larger than a crop that nearly all objects would fit with ease."""
     large = np.quantile(input_sides(settings, records)[1].max(axis=1), 0.95)
     side = max(round_up(large / LARGE_IN_TILE, 32), _SHORT_SIDES[0])
-    whole = np.mean([frame_pixels(settings, record) for record in records])
-    return {"augment.crop": side} if _WORTH_CROPPING * side**2 < whole else {}
+    return _WORTH_CROPPING * side**2 < mean_pixels(settings, records)
 
 
-def frame_pixels(settings: Settings, record: Record) -> float:
-    """The input pixels that showing this picture to the network takes in training."""
+def mean_pixels(settings: Settings, records: Sequence[Record]) -> float:
+    """The input pixels that showing a picture to the network takes in training."""
     sizing = settings.input
-    sides = (min(side, sizing.crop_side or side) * sizing.factor(record.size) for side in record.size)
-    return math.prod(min(side, settings.augment.crop or side) for side in sides)
+    sides = [np.minimum(record.size, sizing.crop_side or math.inf) * sizing.factor(record.size) for record in records]
+    return float(np.prod(sides, axis=1).mean())
 
 
 def crops_in(settings: Settings, record: Record) -> float:
