@@ -68,11 +68,11 @@ def test_pace_says_how_much_likelier_each_class_has_become():
     assert not pace(own, own[:, None], boxes).numpy().any()
 
 
-@pytest.fixture(scope="module")
-def wary():
+@pytest.fixture(scope="module", params=[{}, {"model.roi.type": "cascade"}], ids=["plain", "cascade"])
+def wary(request):
     """A MEGA to which stillness rules out the class `a`, and says nothing about `b`."""
     changes = {"model.anchors.sizes": [12, 16], "video": {"window": 3, "pool": 4}, "detect.max_detections": 200}
-    model = build_model(resolve(*load_recipe("mega"), SMALL, changes), "ab")
+    model = build_model(resolve(*load_recipe("mega"), SMALL, changes, request.param), "ab")
     initialise(model, 0)
     model.scenery.classes.kernel.assign([[0, -10.0, 0]])
     model.pace.classes.bias.assign([0, 0.5, 0.25])
