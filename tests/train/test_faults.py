@@ -84,6 +84,7 @@ class TestInARun:
         image = data / f"JPEGImages/{(data / f'ImageSets/Main/{split}.txt').read_text().split()[0]}.jpg"
         sound = image.read_bytes()
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("tfdet.pipeline.pictures._MOST_BYTES", 0)  # A picture that is kept is not read again.
             patch.setattr(Trainer, "update", after_step(1, image.write_bytes, [sound[: len(sound) * 4 // 5]]))
             assert main(words(data, tmp_path / "run", STEPS)) == 1
         assert f"error: {image}" in capsys.readouterr().err and Run.open(tmp_path / "run").state()["step"] >= 1
