@@ -170,13 +170,10 @@ def test_the_backbone_is_frozen_for_very_few_labels_unless_it_is_given_a_rate():
     assert [settings.train.frozen_stages for settings in cases] == [5, 2, 2, 0]
 
 
-@pytest.mark.parametrize(("side", "min_size", "frozen"), [(20, 512, 5), (10, 736, 5), (200, 256, 2)])
-def test_frames_are_enlarged_only_if_need_be_and_scenery_freezes_the_backbone(side, min_size, frozen):
-    data = records((640, 512), (side, side))
-    settings = adapted(data, model__type="single_frame")
-    assert (settings.input.min_size, settings.train.frozen_stages, settings.input.tile) == (min_size, frozen, 0)
-    assert adapted(data, model__type="single_frame", train__backbone_rate=0.1).train.frozen_stages == 2
-    assert adapted(data).train.frozen_stages == 2
+@pytest.mark.parametrize(("side", "min_size"), [(20, 512), (10, 736), (200, 256)])
+def test_frames_are_enlarged_only_if_need_be_and_never_tiled(side, min_size):
+    settings = adapted(records((640, 512), (side, side)), model__type="single_frame")
+    assert (settings.input.min_size, settings.input.tile) == (min_size, 0)
 
 
 @pytest.mark.parametrize(("frozen_base", "steps"), [(False, 6000), (True, 900)])

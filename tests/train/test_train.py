@@ -117,17 +117,6 @@ def test_specks_in_large_pictures_are_trained_on_as_crops_with_no_setting(tiny_s
     assert "Training on crops of 384 pixels" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("side", "asked", "mosaic"), [(24, {}, 0.4), (24, {"augment.mosaic": 0.8}, 0.8), (200, {}, 0.8)]
-)
-def test_frames_of_scenery_get_fewer_mosaics_unless_asked(side, asked, mosaic, tiny_settings, tmp_path):
-    for number in range(5):
-        write_voc(tmp_path / "data", str(number), (640, 512), [(9, 9, 9 + side, 9 + side)])
-    settings = {key: value for key, value in tiny_settings.items() if not key.startswith(("input.", "augment."))}
-    plan = make_plan(Request([tmp_path / "data"], tmp_path / "run", "single_frame", settings | asked))
-    assert plan.settings.augment.mosaic == mosaic
-
-
 def test_resuming_with_auto_tiles_keeps_what_they_came_to(tiny_run, tiny_data, tiny_settings, tmp_path):
     run = shutil.copytree(tiny_run, tmp_path / "run")
     (run / "settings.yaml").write_text(to_yaml(resolve(as_layer(Run.open(run).settings), {"input.tile": 64})))

@@ -34,7 +34,6 @@ _AMPLE_OBJECTS, _BACKBONE_RATE = 500, 0.3
 _ADAMW_BACKBONE_RATE = 0.2
 # If the median class has fewer, it does not learn at all.
 _FEW_OBJECTS = 30
-_MOSAIC_IN_SCENERY = 0.4
 _STEPS = (200, 90_000)
 _HEAD_SHOWINGS, _MOST_MIRRORED = 90, 150
 _PATIENCE = 3
@@ -64,10 +63,10 @@ def adapt(
     # Anchor sizes that are given were meant for the recipe's own levels.
     levels = _usual_levels if "model.anchors.sizes" in given else _levels
     # A rate that is given is meant for a backbone that learns.
-    freezing = () if "train.backbone_rate" in given else (_freezing, _scenery)
+    freezing = _nothing if "train.backbone_rate" in given else _freezing
     schedule = partial(_schedule, fast=fast)
     sizing = sizes.short_side, sizes.long_side, crops
-    for_rcnn = (*sizing, levels, _anchors, _counts, *freezing, schedule, _backbone_rate)
+    for_rcnn = (*sizing, levels, _anchors, _counts, freezing, schedule, _backbone_rate)
     validations = partial(_validations, validated=validated)
     for choose in (*(for_rcnn if resolve(given).model.is_rcnn else [_head_schedule]), validations, _patience):
         chosen |= {key: value for key, value in choose(resolve(chosen, given), records).items() if key not in given}
@@ -171,12 +170,6 @@ def _freezing(settings: Settings, records: Sequence[Record]) -> Layer:
     """With so few examples, the probe does best on ImageNet's own features, and a step takes half as long."""
     counts = np.unique(object_sides(records)[0], return_counts=True)[1]
     return {"train.frozen_stages": 5} if settings.model.has_probe and np.median(counts) < _FEW_OBJECTS else {}
-
-
-def _scenery(settings: Settings, records: Sequence[Record]) -> Layer:
-    """A few clips have little scenery to teach as background. Mosaics hide most of it, and a backbone memorises it."""
-    is_risky = settings.model.is_video and sizes.is_mostly_scenery(settings, records)
-    return {"train.frozen_stages": 5, "augment.mosaic": _MOSAIC_IN_SCENERY} if is_risky else {}
 
 
 def _schedule(settings: Settings, records: Sequence[Record], fast: bool) -> Layer:

@@ -31,6 +31,7 @@ from tfdet.runs import StoredModel
 from tfdet.runs.folder import Run, can_resume, check_vacant, is_run, never_saved
 from tfdet.train.adapt import adapt, doubts, usual_anchors
 from tfdet.train.digest import data_digest
+from tfdet.train.scenery import for_scenery
 from tfdet.train.sizes import trained_scale
 from tfdet.train.start import Start, from_backbone, from_owlvit, from_run, open_start, with_flow
 
@@ -109,7 +110,7 @@ def new_plan(request: Request, read: Plan) -> Plan:
     splits = read.splits
     source = None if request.init is None else open_start(request.init, read.classes)
     # What a small default says is only a suggestion, which --init or the backbone's file may replace.
-    recipe = request.load_recipe(_suited_type(splits, source))
+    recipe = for_scenery(request.load_recipe(_suited_type(splits, source)), request.overrides, splits.train)
     usual, recipe = recipe.suggested, _with_optimizer(recipe, _optimizer(recipe, request.overrides))
     suggested, asked = recipe.suggested, flatten(recipe.asked, _of_fixed_length(request), request.overrides)
     if request.recipe is None:
@@ -125,9 +126,7 @@ def new_plan(request: Request, read: Plan) -> Plan:
     validated = stretches(splits.val, resolve(given).train.validated_frames)
     if len(validated) < len(splits.val):
         say(f"Validating on {len(validated):,} of the {len(splits.val):,} frames. `tfdet evaluate` scores them all.")
-    # The data may overrule a small default's share of mosaics.
-    fixed = {key: value for key, value in given.items() if key != "augment.mosaic" or key in asked}
-    chosen = adapt(fixed, splits.train, _is_fast(given), validated) if resolve(given).adapt else {}
+    chosen = adapt(given, splits.train, _is_fast(given), validated) if resolve(given).adapt else {}
     if chosen:
         words = (f"{key}={str(value).replace(' ', '')}" for key, value in chosen.items())
         say(f"Chosen to suit the data: {' '.join(words)}")

@@ -86,13 +86,6 @@ def crops(settings: Settings, records: Sequence[Record], given: Layer) -> Layer:
     return {"input.tile": max(round(side / factor), LEAST_TILE), "input.min_size": side, "input.max_size": side}
 
 
-def is_mostly_scenery(settings: Settings, records: Sequence[Record]) -> bool:
-    """Whether the frames are much larger than a crop that nearly all objects would fit with ease."""
-    large = np.quantile(input_sides(settings, records)[1].max(axis=1), 0.95)
-    side = max(round_up(large / LARGE_IN_TILE, 32), _SHORT_SIDES[0])
-    return _WORTH_CROPPING * side**2 < mean_pixels(settings, records)
-
-
 def mean_pixels(settings: Settings, records: Sequence[Record]) -> float:
     """The input pixels that showing a picture to the network takes in training."""
     sizing = settings.input
