@@ -1,7 +1,7 @@
 """The small video recipes' changes for frames that are mostly scenery.
 
-A few clips have little scenery to teach as background, and mosaics hide most of it. A backbone that learns knows it by
-heart, and zoom and tint take away the size and colour that tell small objects apart.
+They are measured only together. The likely reasons: mosaics hide most of the little scenery that a few clips have, a
+backbone that learns knows it by heart, and zoom and tint take away the size and colour that tell small objects apart.
 """
 
 import math
