@@ -53,10 +53,11 @@ class Composer:
         zoom = self._settings.augment.zoom
         for source, cell in zip(sources, random.permutation(cells(frame, len(sources), random)), strict=True):
             focus, scale = self._focus(source, random), self._settings.input.factor(source.size)
-            if self._settings.input.crop_side and focus is not None and random.random() < _ANYWHERE:
-                focus = None  # to teach the background
             if self._settings.input.crop_side and focus is not None:
-                source, scale = self._on_a_level(source, focus, scale, random)
+                if random.random() < _ANYWHERE:
+                    focus = None  # to teach the background
+                else:
+                    source, scale = self._on_a_level(source, focus, scale, random)
             placed = place(np.array(source.size), scale, zoom, cell, focus, random)
             (x0, y0, x1, y1), reduction = placed.cell, max(1, int(1 / (scale * (1 + zoom))))
             for pixels, file in zip(frames, source.files, strict=True):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfdet.config import Layer, flatten, resolve
+from tfdet.config import Layer, Settings, as_layer, flatten, resolve
 from tfdet.config.recipes import Recipe
 from tfdet.config.training import PARTICULAR_TO_AN_OPTIMIZER
 from tfdet.core.console import say
@@ -19,7 +19,7 @@ from tfdet.train.sizes import object_sides
 # Nearly all objects are shorter than this share of the frame's side, in frames of at least that many pixels across.
 _SHARE, _LEAST_SIDE = 0.3, 256
 _PLAIN = {"augment.zoom": 0, "augment.mosaic": 0, "augment.tint": 0, "augment.colour": 0.2, "augment.scale": 0.1}
-_SGD = dict(zip(PARTICULAR_TO_AN_OPTIMIZER, ("sgd", 0.02, 1e-4), strict=True))
+_SGD = {key: value for key, value in as_layer(Settings()).items() if key in PARTICULAR_TO_AN_OPTIMIZER}
 
 
 def for_scenery(recipe: Recipe, overrides: Layer, records: Sequence[Record]) -> Recipe:
