@@ -31,6 +31,7 @@ def along(*xs, y=150):
         (along(80, 100, 100, 120), (0, 1)),
         (along(80, None, None, 120), (0, 1)),
         (along(80, 99.5, 100.5, 99.5, 100.5, 99.5, 80), (0, 0)),
+        (along(80, 97, 104, 96, 103, 80), (0, 0)),
         (along(80, 100.5, 99.5, 100.5, 120), (0, 1)),
         (along(80, 120, y=210), (0, 0)),
         ([(80, 150), (80, 250), (120, 250), (120, 150), (80, 150)], (1, 0)),
@@ -50,6 +51,11 @@ def test_a_zone_counts_entries_exits_and_time(corners):
     found = counted(Zone(corners), through, staying, along(*[20] * 6)).as_json()
     assert [found[key] for key in ("in", "out", "tracks", "seconds")] == [1, 1, 2, 0.9]
     assert {stay["track"]: stay["seconds"] for stay in found["stays"]} == {1: 0.4, 2: 0.5}
+
+
+def test_a_strip_far_narrower_than_the_box_is_entered_and_left():
+    totals = counted(Zone([100, 0, 106, 0, 106, 300, 100, 300]), along(*range(80, 130))).totals()
+    assert (totals["in"], totals["out"]) == (1, 1)
 
 
 def test_the_notch_of_a_zone_is_outside():

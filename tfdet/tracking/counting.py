@@ -11,7 +11,8 @@ from tfdet.core.records import Box, Record
 from tfdet.metrics.overlap import Floats
 
 # A box that trembles on an edge must not be counted each time, so it has to get this share of its shorter side past.
-_MARGIN = 0.05
+# That is three times the jitter of a detector's boxes.
+_MARGIN = 0.25
 # Frames after which an unseen track is forgotten. Linking has given it up long before.
 _MEMORY = 500
 
@@ -38,6 +39,11 @@ class Line:
         start, end = self.points
         return float(_cross(end - start, point - start) / np.linalg.norm(end - start))
 
+    @property
+    def room(self) -> float:
+        """How far inside a track can be asked to get, in pixels."""
+        return np.inf
+
     def is_passed(self, before: Floats, now: Floats) -> bool:
         """Whether a move from one side to the other went through it, and not round an end."""
         return bool(_cross(now - before, self.points - before).prod() <= 0)
@@ -55,6 +61,13 @@ class Zone(Line):
         distance = np.linalg.norm(starts + along[:, None] * edges, axis=1).min()
         turning = np.arctan2(_cross(starts, ends), (starts * ends).sum(axis=1)).sum()
         return float(distance if abs(turning) > np.pi else -distance)
+
+    @property
+    def room(self) -> float:
+        """A quarter of a long strip's width, and an eighth of a square's."""
+        following = np.roll(self.points, -1, axis=0)
+        area = abs(_cross(self.points, following).sum()) / 2
+        return float(area / np.linalg.norm(following - self.points, axis=1).sum() / 2)
 
     def is_passed(self, before: Floats, now: Floats) -> bool:
         return True
@@ -114,7 +127,7 @@ class Tally:
         last = self._positions.setdefault(track, _Position(point, is_inside, self._time, self._frames, is_inside))
         if is_inside != last.is_inside:
             last.went_through = self.shape.is_passed(last.point, point)
-        if is_inside != last.counted_inside and abs(depth) > _MARGIN * min(x1 - x0, y1 - y0):
+        if is_inside != last.counted_inside and abs(depth) > min(_MARGIN * min(x1 - x0, y1 - y0), self.shape.room):
             last.counted_inside = is_inside
             if last.went_through:
                 self._amounts[self._video, box.label, "in" if is_inside else "out"] += 1
