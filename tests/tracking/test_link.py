@@ -86,6 +86,17 @@ def test_two_sure_objects_in_one_place_are_two_tracks(follow):
 
 
 @both
+@pytest.mark.parametrize(
+    ("second", "is_shown"),
+    [(("cat", 55, 0.4), False), (("cat", 55, 0.85), True), (("cat", 70, 0.4), True), (("dog", 58, 0.4), True)],
+    ids=["duplicate", "sure", "beside", "other_class"],
+)
+def test_a_steady_duplicate_over_the_threshold_is_no_track(follow, second, is_shown):
+    for found in follow([frame(("cat", 50, 0.95), second)] * 10, 0.3):
+        assert [box.track for box in found.above(0.3)] == [1, 2][: 1 + is_shown]
+
+
+@both
 @pytest.mark.parametrize("threshold", [0.08, 0.5, 0.9])
 def test_a_flickering_score_leaves_no_holes_at_any_threshold(follow, threshold):
     odds = [threshold / (1 - threshold) * times for times in (9, 5, 0.5, 3, 0.2)] * 50
@@ -223,6 +234,17 @@ def test_online_a_track_begins_at_the_threshold_and_is_then_held_there():
     found = online(frames)
     assert [it.tracks.tolist() for it in found] == [[-1, -1], *[[1, -1]] * 3]
     np.testing.assert_allclose([it.scores for it in found], [[0.3, 0.2], [0.8, 0.2], [0.8, 0.2], [0.5, 0.1]])
+
+
+@pytest.mark.parametrize(("score", "least", "most"), [(0.9, 56, 56), (0.2, 50, 53)])
+def test_online_only_a_weak_box_is_drawn_towards_its_track(score, least, most):
+    (box,) = online([frame(("cat", 50, 0.9))] * 20 + [frame(("cat", 56, score))])[-1]
+    assert box.track == 1 and least <= box.box[0] <= most
+
+
+def test_online_a_held_box_stays_in_the_picture():
+    (box,) = online([frame(("cat", max(40 - 5 * t, 0), 0.9 if t < 9 else 0.2)) for t in range(10)])[-1]
+    assert (box.track, box.box[0]) == (1, 0)
 
 
 def test_mot_text_counts_frames_and_pixels_from_one():

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment  # type: ignore[import-untyped]
 
 from tfdet.metrics.overlap import Floats
 from tfdet.tracking.looks import Looks
-from tfdet.tracking.motion import Motion, camera_shift, places_of
+from tfdet.tracking.motion import Motion, boxes_of, camera_shift, places_of
 from tfdet.tracking.objects import Objects, class_doubt, widened
 
 # In sureness. A track is confirmed by an object that reaches the threshold, and kept alive by a fair one.
@@ -46,6 +46,7 @@ class Followed(NamedTuple):
     keys: NDArray[np.int64]  # [K]
     unseen: NDArray[np.int64]  # [K]: frames since that was last seen fairly, so 0 if this object is fair
     is_trusted: NDArray[np.bool_]  # [K]: whether that vouches for the object, however weak it is
+    boxes: Floats  # [K, 4]: where that now puts the object
 
 
 class Follower:
@@ -98,7 +99,8 @@ class Follower:
         alive = tracks.unseen <= np.minimum(_PATIENCE * tracks.sightings, _LONGEST_ABSENCE)
         alive[own] |= tracks.sightings[own] == 0  # One that was never fair lasts while it is seen in every frame.
         self._tracks, self._motion = _only(tracks, alive), _only(motion, alive)
-        return Followed(tracks.keys[own], tracks.unseen[own], (tracks.unseen[own] <= _GRACE) & tracks.is_trusted[own])
+        is_trusted = (tracks.unseen[own] <= _GRACE) & tracks.is_trusted[own]
+        return Followed(tracks.keys[own], tracks.unseen[own], is_trusted, boxes_of(motion.places[own]))
 
     def _begin(self, sureness: Floats, scores: Floats, features: Floats) -> _Tracks:
         keys = self._begun + np.arange(len(sureness), dtype=np.int64)

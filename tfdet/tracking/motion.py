@@ -26,6 +26,11 @@ def places_of(boxes: Floats) -> Floats:
     return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, np.log(np.maximum(boxes[:, 2:] - boxes[:, :2], 1))])
 
 
+def boxes_of(places: Floats) -> Floats:
+    centres, halves = places[:, :2], np.exp(places[:, 2:]) / 2
+    return np.hstack([centres - halves, centres + halves])
+
+
 class Motion(NamedTuple):
     places: Floats  # [M, 4]
     velocities: Floats  # [M, 2], in pixels a frame

@@ -1,5 +1,6 @@
-"""A detector gives a doubtful object a box for each class that it might be. This makes them one object again."""
+"""A detector may give one object a box for each class that it might be, and duplicates. This makes it one again."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ SAME_PLACE = 0.6  # IoU
 # A box that scores this much is an object of its own, even under a better one: a rider is not the bicycle.
 SURE = 0.8
 _OTHER_CLASS = 2.0
+# A duplicate keeps some of its odds, so that it can still hold the track of an object that really is behind another.
+_MOST_COVER = 0.9
 
 
 class Objects(NamedTuple):
@@ -25,6 +28,19 @@ class Objects(NamedTuple):
     sureness: Floats  # [K]: its score for being any class at all, with the odds scaled so that the threshold is 0.5
     features: Floats  # [K, D], where D is 0 if the detector gives none
     clearness: Floats  # [K]: the share of its box that no one object at the threshold covers
+
+
+def discount_duplicates(detections: Detections) -> Detections:
+    """A box that is not sure loses odds by how far it lies in a better one of its class.
+
+    Soft NMS leaves such boxes beside an object in frame after frame, so they would make a track as steady as its own.
+    """
+    boxes, scores = detections.boxes.astype(np.float64), detections.scores.astype(np.float64)
+    is_better = np.tril(detections.class_ids[:, None] == detections.class_ids, -1) & (scores < SURE)[:, None]
+    covers = (inside(boxes[:, None], boxes) * is_better * scores).max(axis=1, initial=0)
+    kept = (1 - _MOST_COVER * covers) ** 2
+    scores = scores * kept / (1 - scores * (1 - kept))
+    return replace(detections, scores=scores.astype(np.float32))[np.argsort(-scores, kind="stable")]
 
 
 def find_objects(detections: Detections, thresholds: Thresholds) -> Objects:

@@ -14,7 +14,7 @@ from tfdet.metrics.overlap import Floats
 from tfdet.tracking.follow import Followed, Follower
 from tfdet.tracking.looks import Looks
 from tfdet.tracking.numbering import Numbering
-from tfdet.tracking.objects import Objects, find_objects, widened
+from tfdet.tracking.objects import Objects, discount_duplicates, find_objects, widened
 from tfdet.tracking.rejoin import Rows, rejoined
 from tfdet.tracking.rescore import Sightings, path, shared_scores
 
@@ -50,7 +50,7 @@ def link(frames: Iterable[Detections], thresholds: Thresholds) -> Iterator[Detec
     finisher = _Finisher(thresholds, follower.looks)
     window: list[_Frame] = []
     done = 0
-    for detections in frames:
+    for detections in map(discount_duplicates, frames):
         objects = find_objects(detections, thresholds)
         window.append(_Frame(detections, objects, follower.follow(objects), np.full(len(objects.boxes), -1)))
         if len(window) == done + BLOCK + CONTEXT:
@@ -136,7 +136,7 @@ def _sightings(window: Sequence[_Frame]) -> tuple[Sightings, list[Rows]]:
         np.concatenate([widened(each.features, depth) for each in objects]),
         np.concatenate([each.clearness for each in objects]),
     )
-    keys, unseen, _ = map(np.concatenate, zip(*(frame.followed for frame in window), strict=True))
+    keys, unseen, *_ = map(np.concatenate, zip(*(frame.followed for frame in window), strict=True))
     order, tracks = np.argsort(keys, kind="stable"), []
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
         if len(fair := np.flatnonzero(unseen[rows] == 0)):

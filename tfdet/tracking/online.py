@@ -8,7 +8,7 @@ from tfdet.core.detections import Detections
 from tfdet.core.thresholds import Thresholds
 from tfdet.tracking.follow import Follower
 from tfdet.tracking.numbering import Numbering
-from tfdet.tracking.objects import find_objects
+from tfdet.tracking.objects import discount_duplicates, find_objects
 
 
 class Tracker:
@@ -19,6 +19,7 @@ class Tracker:
 
     def update(self, detections: Detections) -> Detections:
         """The next frame's detections. Of an object's boxes the best has its id, and then at least the threshold."""
+        detections = discount_duplicates(detections)
         objects, least = find_objects(detections, self.thresholds), self.thresholds.of_boxes(detections.labels)
         followed, scores = self._follower.follow(objects), detections.scores.copy()
         tracks, is_sure = np.full(len(detections), -1, np.int32), (scores >= least)[objects.leaders]
@@ -27,7 +28,11 @@ class Tracker:
         self._numbering.keep_only(self._follower.alive)
         for row in np.flatnonzero(tracks > 0):
             scores[row] = max(scores[row], _rounded_up(self.thresholds.of(detections.labels[row])))
-        return replace(detections, scores=scores, tracks=tracks, _features=None)[np.argsort(-scores, kind="stable")]
+        # A weak box is often a poor one, so it is shown where its track puts it.
+        boxes, is_held = detections.boxes.copy(), (tracks[objects.leaders] > 0) & ~is_sure
+        boxes[objects.leaders[is_held]] = np.clip(followed.boxes[is_held], 0, detections.size * 2)
+        found = replace(detections, boxes=boxes, scores=scores, tracks=tracks, _features=None)
+        return found[np.argsort(-scores, kind="stable")]
 
 
 def _rounded_up(value: float) -> np.float32:
