@@ -38,8 +38,8 @@ def bytetrack(frames, continuing, beginning):
         yield [Box(boxes[row].label, (x, y, x + w, y + h), 1.0, track=id) for id, (x, y, w, h), *_, row in tracks]
 
 
-def crossings(records):
-    tallies = [Tally(Line([x, 0, x, 10 * records[0].size[1]])) for x in LINES]
+def crossings(records, **options):
+    tallies = [Tally(Line([x, 0, x, 10 * records[0].size[1]]), **options) for x in LINES]
     for record in records:
         for tally in tallies:
             tally.add(record, 0)
@@ -79,6 +79,7 @@ def main():
             rows[name + note] = row(labels, (each.above(threshold) for each in linked))
     true = [replace(record, boxes=tuple(filter(is_required, record.boxes))) for record in labels]
     rows["The labels"] = [*[""] * 5, str(len({box.track for it in true for box in it.boxes})), crossings(true)]
+    rows["The labels, with no margin"] = [*[""] * 6, crossings(true, margin=0)]
     table(["Tracker", "F1", *TRACK_KEYS, "Switches", "Ids", "Crossings"], [[name, *own] for name, own in rows.items()])
 
 

@@ -86,8 +86,8 @@ class _Position:
 class Tally:
     """The counts of one line or zone, over any number of clips."""
 
-    def __init__(self, shape: Line) -> None:
-        self.shape = shape
+    def __init__(self, shape: Line, margin: float = _MARGIN) -> None:
+        self.shape, self._margin = shape, margin
         self._amounts: dict[tuple[str, str, str], float] = defaultdict(int)  # by video, class and measure
         self._stays: dict[tuple[str, int], dict[str, Any]] = {}
         self._positions: dict[int, _Position] = {}
@@ -127,7 +127,7 @@ class Tally:
         last = self._positions.setdefault(track, _Position(point, is_inside, self._time, self._frames, is_inside))
         if is_inside != last.is_inside:
             last.went_through = self.shape.is_passed(last.point, point)
-        if is_inside != last.counted_inside and abs(depth) > min(_MARGIN * min(x1 - x0, y1 - y0), self.shape.room):
+        if is_inside != last.counted_inside and abs(depth) > min(self._margin * min(x1 - x0, y1 - y0), self.shape.room):
             last.counted_inside = is_inside
             if last.went_through:
                 self._amounts[self._video, box.label, "in" if is_inside else "out"] += 1
