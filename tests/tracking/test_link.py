@@ -176,6 +176,11 @@ def test_a_high_threshold_keeps_a_track_that_often_reaches_it_but_only_as_one_cl
         assert tracked(found) == {1: ("cat", 50)} and found.above(0.5).labels == ("cat",)
 
 
+def test_a_duplicate_still_ranks_above_faint_clutter():
+    for found in link([frame(("cat", 50, 0.95), ("cat", 55, 0.4), ("cat", 300, 0.2))] * 10, 0.7):
+        assert found.boxes[:, 0].tolist() == [50, 55, 300]
+
+
 def test_a_gap_is_filled_on_the_straight_line():
     found = list(link(frame() if t in (5, 6) else frame(("cat", 4 * t, 0.9)) for t in range(12)))
     assert [tracked(it) for it in found] == [{1: ("cat", 4 * t)} for t in range(12)]

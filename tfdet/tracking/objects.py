@@ -30,8 +30,13 @@ class Objects(NamedTuple):
     clearness: Floats  # [K]: the share of its box that no one object at the threshold covers
 
 
-def discount_duplicates(detections: Detections) -> Detections:
-    """A box that is not sure loses odds by how far it lies in a better one of its class.
+def with_odds(scores: Floats, times: Floats | float) -> Floats:
+    """The scores whose odds are so many times theirs."""
+    return scores * times / (scores * times + (1 - scores))
+
+
+def discount_duplicates(detections: Detections, floors: Floats | float = 0.0) -> Detections:
+    """A box that is not sure loses odds by how far it lies in a better one of its class, down to its floor.
 
     Soft NMS leaves such boxes beside an object in frame after frame, so they would make a track as steady as its own.
     """
@@ -39,7 +44,7 @@ def discount_duplicates(detections: Detections) -> Detections:
     is_better = np.tril(detections.class_ids[:, None] == detections.class_ids, -1) & (scores < SURE)[:, None]
     covers = (inside(boxes[:, None], boxes) * is_better * scores).max(axis=1, initial=0)
     kept = (1 - _MOST_COVER * covers) ** 2
-    scores = scores * kept / (1 - scores * (1 - kept))
+    scores = np.maximum(with_odds(scores, kept), np.minimum(scores, floors))
     return replace(detections, scores=scores.astype(np.float32))[np.argsort(-scores, kind="stable")]
 
 
@@ -60,7 +65,7 @@ def find_objects(detections: Detections, thresholds: Thresholds) -> Objects:
     np.add.at(totals, owners, boxes * scores[:, None])
     presence = np.minimum(by_class.sum(axis=1), 1)
     threshold = np.clip(thresholds.of_boxes(detections.labels)[leaders].astype(np.float64), 1e-4, 1 - 1e-4)
-    sureness = presence * (1 - threshold) / (presence * (1 - threshold) + (1 - presence) * threshold)
+    sureness = with_odds(presence, (1 - threshold) / threshold)
     features = np.zeros((len(leaders), 0)) if (given := features_of(detections)) is None else given[leaders]
     mean_boxes = totals / by_class.sum(axis=1, keepdims=True)
     covers = inside(mean_boxes[:, None], mean_boxes) * ((sureness >= 0.5) & ~np.eye(len(leaders), dtype=bool))

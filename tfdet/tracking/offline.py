@@ -14,7 +14,7 @@ from tfdet.metrics.overlap import Floats
 from tfdet.tracking.follow import Followed, Follower
 from tfdet.tracking.looks import Looks
 from tfdet.tracking.numbering import Numbering
-from tfdet.tracking.objects import Objects, discount_duplicates, find_objects, widened
+from tfdet.tracking.objects import Objects, discount_duplicates, find_objects, widened, with_odds
 from tfdet.tracking.rejoin import Rows, rejoined
 from tfdet.tracking.rescore import Sightings, path, shared_scores
 
@@ -22,6 +22,8 @@ BLOCK = 100  # frames finished at a time
 CONTEXT = 50  # and looked at to either side of them
 # What is left of the score of a faint box that is part of no track.
 STRAY = 0.5
+# A duplicate sinks to this share of the threshold's odds, and no further, since some are hidden objects and add to AP.
+_DUPLICATE_ODDS = 3 / 7
 
 
 class _Frame(NamedTuple):
@@ -50,7 +52,9 @@ def link(frames: Iterable[Detections], thresholds: Thresholds) -> Iterator[Detec
     finisher = _Finisher(thresholds, follower.looks)
     window: list[_Frame] = []
     done = 0
-    for detections in map(discount_duplicates, frames):
+    for given in frames:
+        floors = with_odds(thresholds.of_boxes(given.labels).astype(np.float64), _DUPLICATE_ODDS)
+        detections = discount_duplicates(given, floors)
         objects = find_objects(detections, thresholds)
         window.append(_Frame(detections, objects, follower.follow(objects), np.full(len(objects.boxes), -1)))
         if len(window) == done + BLOCK + CONTEXT:
