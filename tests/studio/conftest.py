@@ -39,7 +39,8 @@ class Loop:
         (self.home / "plan.json").write_text(json.dumps(plan))
 
     def calls(self, verb):
-        lines = (self.home / "calls").read_text().splitlines() if (self.home / "calls").exists() else []
+        # The last line may be half written.
+        *lines, _ = (self.home / "calls").read_text().split("\n") if (self.home / "calls").exists() else [""]
         return [call for call in map(json.loads, lines) if " ".join([*call["words"], ""]).startswith(f"{verb} ")]
 
     @contextmanager
